@@ -1,0 +1,172 @@
+"""scikit-learn's metrics on compiled, threaded kernels."""
+
+import importlib
+from typing import Any
+
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.kernels.threads import get_num_threads, set_num_threads
+from fastmetrics.metrics.agreement import (
+    accuracy_score,
+    balanced_accuracy_score,
+    class_likelihood_ratios,
+    cohen_kappa_score,
+    hamming_loss,
+    matthews_corrcoef,
+    zero_one_loss,
+)
+from fastmetrics.metrics.confusion import (
+    binary_counts,
+    confusion_matrix,
+    multilabel_confusion_matrix,
+)
+from fastmetrics.metrics.criteria import adjusted_r2_score, aic, bic, mallows_cp, sums_of_squares
+from fastmetrics.metrics.curves import (
+    auc,
+    confusion_matrix_at_thresholds,
+    det_curve,
+    precision_recall_curve,
+    roc_curve,
+)
+from fastmetrics.metrics.explained import (
+    d2_absolute_error_score,
+    d2_pinball_score,
+    d2_tweedie_score,
+    explained_variance_score,
+    r2_score,
+    relative_absolute_error,
+    relative_squared_error,
+)
+from fastmetrics.metrics.lists import (
+    coverage_error,
+    dcg_score,
+    label_ranking_average_precision_score,
+    label_ranking_loss,
+    ndcg_score,
+)
+from fastmetrics.metrics.probabilities import (
+    brier_score_loss,
+    calibration_error,
+    d2_brier_score,
+    d2_log_loss_score,
+    hinge_loss,
+    log_loss,
+    top_k_accuracy_score,
+)
+from fastmetrics.metrics.ranking import average_precision_score, roc_auc_score
+from fastmetrics.metrics.rates import (
+    f1_score,
+    false_positive_rate,
+    fbeta_score,
+    jaccard_score,
+    negative_predictive_value,
+    precision_recall_fscore_support,
+    precision_score,
+    recall_score,
+    specificity_score,
+)
+from fastmetrics.metrics.regression import (
+    max_error,
+    mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_gamma_deviance,
+    mean_pinball_loss,
+    mean_poisson_deviance,
+    mean_squared_error,
+    mean_squared_log_error,
+    mean_tweedie_deviance,
+    median_absolute_error,
+    root_mean_squared_error,
+    root_mean_squared_log_error,
+)
+from fastmetrics.metrics.report import classification_report
+
+__version__ = "0.1.0"
+
+# Names that load on first use, with their modules.
+_LAZY: dict[str, str] = {}
+
+__all__ = [
+    "InvalidArgumentError",
+    "accuracy_score",
+    "adjusted_r2_score",
+    "aic",
+    "auc",
+    "average_precision_score",
+    "balanced_accuracy_score",
+    "bic",
+    "binary_counts",
+    "brier_score_loss",
+    "calibration_error",
+    "class_likelihood_ratios",
+    "classification_report",
+    "cohen_kappa_score",
+    "confusion_matrix",
+    "confusion_matrix_at_thresholds",
+    "coverage_error",
+    "d2_absolute_error_score",
+    "d2_brier_score",
+    "d2_log_loss_score",
+    "d2_pinball_score",
+    "d2_tweedie_score",
+    "dcg_score",
+    "det_curve",
+    "explained_variance_score",
+    "f1_score",
+    "false_positive_rate",
+    "fbeta_score",
+    "get_num_threads",
+    "hamming_loss",
+    "hinge_loss",
+    "jaccard_score",
+    "label_ranking_average_precision_score",
+    "label_ranking_loss",
+    "log_loss",
+    "mallows_cp",
+    "matthews_corrcoef",
+    "max_error",
+    "mean_absolute_error",
+    "mean_absolute_percentage_error",
+    "mean_gamma_deviance",
+    "mean_pinball_loss",
+    "mean_poisson_deviance",
+    "mean_squared_error",
+    "mean_squared_log_error",
+    "mean_tweedie_deviance",
+    "median_absolute_error",
+    "multilabel_confusion_matrix",
+    "ndcg_score",
+    "negative_predictive_value",
+    "precision_recall_curve",
+    "precision_recall_fscore_support",
+    "precision_score",
+    "r2_score",
+    "recall_score",
+    "relative_absolute_error",
+    "relative_squared_error",
+    "roc_auc_score",
+    "roc_curve",
+    "root_mean_squared_error",
+    "root_mean_squared_log_error",
+    "set_num_threads",
+    "specificity_score",
+    "sums_of_squares",
+    "top_k_accuracy_score",
+    "zero_one_loss",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Load a heavy part, or forward a public name of `sklearn.metrics` that has no twin here."""
+    if name in _LAZY:
+        globals()[name] = getattr(importlib.import_module(f"fastmetrics.{_LAZY[name]}"), name)
+        return globals()[name]
+    if not name.startswith("_"):
+        import sklearn.metrics
+
+        if name in (*sklearn.metrics.__all__, "pairwise"):
+            return getattr(sklearn.metrics, name)
+    raise AttributeError(f"module 'fastmetrics' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

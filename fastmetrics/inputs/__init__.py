@@ -1,0 +1,1 @@
+"""Turns what users pass into plain arrays, or says why it cannot."""

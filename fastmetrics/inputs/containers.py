@@ -1,0 +1,196 @@
+"""Gets at the values inside lists, NumPy, pandas, Polars, Arrow and PyTorch containers.
+
+Nothing is copied where the container already holds one array of numbers. None of those
+libraries is imported here: a container can only come from one that is loaded.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.kernels.jit import Array
+
+
+class Categories:
+    """Rows as `codes` into `values`, which may be unsorted, repeated or unused."""
+
+    __slots__ = ("codes", "values")
+
+    def __init__(self, values: Array, codes: Array) -> None:
+        self.values, self.codes = values, codes
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def ndim(self) -> int:
+        return 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    def expand(self) -> Array:
+        return self.values[self.codes]
+
+
+Column = Array | Categories
+
+
+def refuse_missing(name: str, form: str) -> NoReturn:
+    raise ValueError(f"{name} has missing values ({form}). Drop or fill those rows first.")
+
+
+def is_sparse(data: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(data)
+
+
+def unwrap(data: Any, name: str) -> Column:
+    """The values in any supported container. String and categorical columns stay as codes."""
+    kind = type(data)
+    column = data if kind is np.ndarray else _reader(kind)(data, name)
+    if column.ndim == 0:
+        raise InvalidArgumentError(f"{name} is the single value {data!r}. Pass an array of rows.")
+    return column
+
+
+def to_array(data: Any, name: str) -> Array:
+    column = unwrap(data, name)
+    return column.expand() if isinstance(column, Categories) else column
+
+
+def _from_sequence(data: Any, name: str) -> Array:
+    if len(data) and isinstance(data[0], str):
+        return np.fromiter(data, object, len(data))
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths. Give all one length.") from error
+    # NumPy would turn numbers among strings into text, and round huge integers among floats.
+    inexact = array.dtype.kind == "f" and array.size and np.abs(array).max() >= 2.0**53
+    return np.array(data, object) if array.dtype.kind == "U" or inexact else array
+
+
+def _from_array_protocol(data: Any, name: str) -> Array:
+    return np.asarray(data)
+
+
+def _from_masked(data: Any, name: str) -> Array:
+    if np.ma.is_masked(data):
+        refuse_missing(name, "masked entries")
+    return np.asarray(data)
+
+
+def _from_tensor(data: Any, name: str) -> Array:
+    torch = sys.modules["torch"]
+    if data.is_floating_point() and data.element_size() < 4 and data.dtype != torch.float16:
+        # NumPy has no bfloat16. The wider type remembers how coarsely its values were rounded.
+        widened = np.dtype(np.float32, metadata={"rounding": torch.finfo(data.dtype).eps})
+        return data.detach().float().numpy(force=True).view(widened)
+    return data.numpy(force=True)
+
+
+def _stack(columns: Sequence[Any], name: str) -> Array:
+    arrays = [to_array(column, name) for column in columns]
+    return np.stack(arrays).T if arrays else np.empty((0, 0))
+
+
+def _from_pandas(data: Any, name: str) -> Column:
+    if isinstance(data.dtype, np.dtype):
+        return np.asarray(getattr(data, "values", data))
+    pandas, array = sys.modules["pandas"], getattr(data, "array", data)
+    if isinstance(array, pandas.arrays.ArrowExtensionArray):
+        return _from_arrow(array.__arrow_array__(), name)
+    if isinstance(array, pandas.Categorical):
+        if len(array) and array.codes.min() < 0:
+            refuse_missing(name, "NaN")
+        return Categories(to_array(array.categories, name), array.codes)
+    if not hasattr(array.dtype, "numpy_dtype"):
+        return np.asarray(array)
+    if array.isna().any():
+        refuse_missing(name, "pd.NA")
+    return array.to_numpy(array.dtype.numpy_dtype)
+
+
+def _from_pandas_frame(data: Any, name: str) -> Array:
+    if data.shape[1] and all(isinstance(dtype, np.dtype) for dtype in data.dtypes):
+        array = data.to_numpy()
+        if array.dtype != object:
+            return array
+    return _stack([column for _, column in data.items()], name)
+
+
+def _from_arrow(data: Any, name: str) -> Column:
+    arrow = sys.modules["pyarrow"]
+    if data.null_count:
+        refuse_missing(name, "nulls")
+    if data.type in (arrow.string(), arrow.large_string(), arrow.string_view()):
+        data = data.dictionary_encode()
+    if isinstance(data, arrow.ChunkedArray):
+        data = data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
+    if arrow.types.is_dictionary(data.type):
+        values = np.array(data.dictionary.to_pylist(), object)  # an unused one may be null
+        return Categories(values, data.indices.to_numpy())
+    if arrow.types.is_fixed_size_list(data.type):
+        return to_array(data.flatten(), name).reshape(len(data), data.type.list_size)
+    if arrow.types.is_boolean(data.type) and len(data):
+        bits = np.unpackbits(np.frombuffer(data.buffers()[1], np.uint8), bitorder="little")
+        return bits[data.offset : data.offset + len(data)].view(bool)
+    return data.to_numpy(zero_copy_only=False)
+
+
+def _from_polars(data: Any, name: str) -> Column:
+    polars, dtype = sys.modules["polars"], data.dtype
+    if data.null_count():
+        refuse_missing(name, "nulls")
+    if dtype.is_numeric() or dtype not in (polars.String, polars.Categorical, polars.Enum):
+        return data.to_numpy()
+    if dtype != polars.Enum:
+        data = data.cast(polars.Enum(data.unique().cast(polars.String)))
+    values = np.array(data.dtype.categories.to_list(), object)
+    return Categories(values, data.to_physical().to_numpy())
+
+
+def _from_polars_frame(data: Any, name: str) -> Array:
+    return _stack(data.get_columns(), name)
+
+
+def _from_arrow_table(data: Any, name: str) -> Array:
+    return _stack(data.columns, name)
+
+
+def _refuse(data: Any, name: str) -> NoReturn:
+    remedy = "Call its .toarray()." if is_sparse(data) else "Pass an array, a list or a column."
+    raise InvalidArgumentError(f"{name} can't be a {type(data).__name__} here. {remedy}")
+
+
+_Reader = Callable[[Any, str], Column]
+_READERS: list[tuple[str, tuple[str, ...], _Reader]] = [
+    ("numpy.ma", ("MaskedArray",), _from_masked),
+    ("pandas", ("Series", "Index"), _from_pandas),
+    ("pandas.api.extensions", ("ExtensionArray",), _from_pandas),
+    ("pandas", ("DataFrame",), _from_pandas_frame),
+    ("polars", ("Series",), _from_polars),
+    ("polars", ("DataFrame",), _from_polars_frame),
+    ("pyarrow", ("Array", "ChunkedArray"), _from_arrow),
+    ("pyarrow", ("Table", "RecordBatch"), _from_arrow_table),
+    ("torch", ("Tensor",), _from_tensor),
+    ("scipy.sparse", ("sparray", "spmatrix"), _refuse),
+]
+
+
+@functools.cache
+def _reader(kind: type) -> _Reader:
+    for module_name, class_names, reader in _READERS:
+        module = sys.modules.get(module_name)
+        if module and issubclass(kind, tuple(getattr(module, each) for each in class_names)):
+            return reader
+    if hasattr(kind, "__array__"):
+        return _from_array_protocol
+    indexable = hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
+    return _from_sequence if indexable and not issubclass(kind, (str, bytes, Mapping)) else _refuse

@@ -1,0 +1,1 @@
+"""Compiled loops and the runtime under them. Kernels know no metric names."""

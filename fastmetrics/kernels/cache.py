@@ -1,0 +1,91 @@
+"""The disk cache of compiled kernels.
+
+Numba's own cache shares an index between signatures, which racing processes can corrupt, and
+it misses edits to callees. Here each signature is one self-checking file, replaced atomically.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import config, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.misc.appdirs import user_cache_dir
+
+_SOURCES = Path(__file__).parent
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def _stamp_sources() -> bytes:
+    digest = hashlib.sha256(f"{numba.__version__} {np.__version__} {sys.version}".encode())
+    for path in sorted(_SOURCES.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+# Taken at import, so that an upgrade under a running process can't mislabel its old code.
+_STAMP = _stamp_sources()
+
+
+@functools.cache
+def _folders() -> list[Path]:
+    """Where entries may lie. All are read; the first that can be written takes new ones."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen, "fastmetrics")]
+    return [_SOURCES / "__pycache__", Path(user_cache_dir("fastmetrics", appauthor=False))]
+
+
+def _checksum(name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(_STAMP + name.encode() + payload).digest()
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class KernelCache(NullCache):
+    """Stores one kernel. A stale, damaged or unreachable entry is only a miss."""
+
+    def __init__(self, kernel_name: str) -> None:
+        self._kernel_name = kernel_name
+
+    def _entry_name(self, signature: Any, codegen: Any) -> str:
+        flags = [getattr(config, name) for name in ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE")]
+        key = repr((str(signature), codegen.magic_tuple(), flags, sys.implementation.cache_tag))
+        return f"{self._kernel_name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.kernel"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Kernels allocate nothing, so loading one needs none of Numba's slow registry set-up.
+        name = self._entry_name(sig, target_context.codegen())
+        for folder in _folders():
+            try:
+                content = (folder / name).read_bytes()
+            except OSError:
+                continue
+            checksum, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if checksum == _checksum(name, payload):
+                return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        name = self._entry_name(sig, cres.codegen)
+        payload = serialize.dumps(cres._reduce())
+        for folder in _folders():
+            with contextlib.suppress(OSError):
+                _write_whole(folder / name, _checksum(name, payload) + payload)
+                return

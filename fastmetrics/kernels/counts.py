@@ -1,0 +1,176 @@
+"""Confusion counts of two label arrays, each in one pass that also checks the labels.
+
+Each kernel gives up at a label that is not an integer in its range. Counts are int64, or float64
+with weights. Weighted cells start at -0.0: adding any weight, even zero, clears that sign, which
+shows that a class occurred.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from fastmetrics.kernels.jit import Array, Out, helper, helper_by_type, kernel
+from fastmetrics.kernels.primitives import (
+    add_unordered,
+    select,
+    unsigned,
+)
+from fastmetrics.kernels.views import part, stack_array, value_at
+
+NOT_A_LABEL = 2**62
+LARGEST_DIRECT_LABEL = 2**52  # every dtype's conversion keeps smaller labels exact
+HIT, MISSED, FALSE_ALARM, _IGNORED = range(4)
+MARGIN_FIELDS = 4
+
+TILE_ROWS = 2048
+_STEP_ROWS = 256
+
+
+@helper_by_type
+def as_label(value: Any) -> Any:
+    """`value` as an int64; NOT_A_LABEL for a float that is no modest integer."""
+    if not isinstance(value, types.Float):
+        return lambda value: np.int64(value)
+
+    def convert(value: float) -> int:
+        whole = np.int64(select(abs(value) <= LARGEST_DIRECT_LABEL, value, 0.0))
+        return select(whole == value, whole, NOT_A_LABEL)
+
+    return convert
+
+
+@helper_by_type
+def stray_bits(value: Any) -> Any:
+    """Zero exactly when `value` is 0 or 1."""
+    if isinstance(value, types.Float):
+        return lambda value: np.int64((value != 0) & (value != 1))
+    return lambda value: np.int64(value) & -2
+
+
+@kernel
+def count_binary(
+    y: Array, p: Array, weights: Array | None, start: int, stop: int, table: Out
+) -> bool:
+    """Add labels 0 and 1 to the (2, 2) `table`."""
+    for first in range(start, stop, TILE_ROWS):
+        last = min(first + TILE_ROWS, stop)
+        ys, ps, ws = y[first:last], p[first:last], part(weights, first, last)
+        stray = true = predicted = both = 0
+        w00 = w01 = w10 = w11 = 0.0
+        for row in range(len(ys)):
+            stray |= stray_bits(ys[row]) | stray_bits(ps[row])
+            a, b = ys[row] != 0, ps[row] != 0
+            true, predicted, both = true + a, predicted + b, both + (a & b)
+            if weights is not None:
+                if_true, if_false = (
+                    select(a, value_at(ws, row), 0.0),
+                    select(a, 0.0, value_at(ws, row)),
+                )
+                w00 = add_unordered(w00, select(b, 0.0, if_false))
+                w01 = add_unordered(w01, select(b, if_false, 0.0))
+                w10 = add_unordered(w10, select(b, 0.0, if_true))
+                w11 = add_unordered(w11, select(b, if_true, 0.0))
+        if stray:
+            return True
+        counts = (len(ys) - true - predicted + both, predicted - both, true - both, both)
+        for cell in range(4):
+            if weights is None:
+                table[cell >> 1, cell & 1] += counts[cell]
+            elif counts[cell]:
+                table[cell >> 1, cell & 1] += (w00, w01, w10, w11)[cell]
+    return False
+
+
+@helper
+def _flush(pending: Array, cells: Array) -> None:
+    for cell in range(len(cells)):
+        cells[cell] += pending[cell]
+        pending[cell] = -0.0
+
+
+@kernel
+def count_cells(
+    y: Array,
+    p: Array,
+    weights: Array | None,
+    start: int,
+    stop: int,
+    state: Out,
+    low: int,
+    width: int,
+    margins: bool,
+) -> bool:
+    """Add labels from `low` to ``low + width`` to the flat ``state[0]``.
+
+    That is a (width, width) table, or (width, MARGIN_FIELDS) with `margins`. Any second row of
+    `state` takes the weights first, a stretch at a time, so that long sums keep their digits.
+    """
+    cells, pending = state[0], state[len(state) - 1]
+    firsts, seconds = stack_array(_STEP_ROWS, np.int64), stack_array(_STEP_ROWS, np.int64)
+    unflushed = 0
+    for first in range(start, stop, _STEP_ROWS):
+        last = min(first + _STEP_ROWS, stop)
+        ys, ps, ws = y[first:last], p[first:last], part(weights, first, last)
+        rows, largest = len(ys), unsigned(0)
+        for row in range(rows):
+            a, b = as_label(ys[row]) - low, as_label(ps[row]) - low
+            largest = max(largest, unsigned(a), unsigned(b))
+            firsts[row] = select(margins, MARGIN_FIELDS * a + (a != b), a * width + b)
+            seconds[row] = MARGIN_FIELDS * b + FALSE_ALARM + (a == b)
+        if largest >= unsigned(width):
+            return True
+        for side in range(1 + margins):
+            targets = seconds if side else firsts
+            for row in range(rows):
+                if weights is None:
+                    pending[unsigned(targets[row])] += 1
+                else:
+                    pending[unsigned(targets[row])] += value_at(ws, row) + 0.0
+        unflushed += rows
+        if len(state) > 1 and (last == stop or unflushed >= max(TILE_ROWS, len(cells))):
+            _flush(pending, cells)
+            unflushed = 0
+    return False
+
+
+@kernel
+def widen_range(y: Array, p: Array, start: int, stop: int, extremes: Out) -> None:
+    """Widen `extremes`, a least and a greatest label, to take in these rows."""
+    ys, ps = y[start:stop], p[start:stop]
+    low, high = extremes[0], extremes[1]
+    for row in range(len(ys)):
+        a, b = as_label(ys[row]), as_label(ps[row])
+        low, high = min(low, a, b), max(high, a, b)
+    extremes[0], extremes[1] = low, high
+
+
+@kernel
+def reduce_table(table: Array, margins: Out) -> None:
+    """Add a (k, k) table to (k, MARGIN_FIELDS) margins."""
+    for true in range(len(table)):
+        for predicted in range(len(table)):
+            if true == predicted:
+                margins[true, HIT] += table[true, predicted]
+            else:
+                margins[true, MISSED] += table[true, predicted]
+                margins[predicted, FALSE_ALARM] += table[true, predicted]
+
+
+@kernel
+def gather_present(margins: Array, low: int, classes: Out, counts: Out) -> int:
+    """Copy the classes that occurred, and their counts[3, k], to the front. Return how many."""
+    found = 0
+    for index in range(len(margins)):
+        present = False
+        for field in range(_IGNORED):
+            cell = margins[index, field]
+            counts[field, found] = cell + 0
+            if isinstance(cell, float):
+                present |= cell != 0.0 or math.copysign(1.0, cell) > 0.0
+            else:
+                present |= cell != 0
+        classes[found] = low + index
+        found += present
+    return found

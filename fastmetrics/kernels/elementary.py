@@ -1,0 +1,58 @@
+"""Logarithms and powers that vectorise. The system's run one row at a time.
+
+`log` and `exp` are accurate to two units in the last place.
+"""
+
+import math
+
+from fastmetrics.kernels.jit import helper
+from fastmetrics.kernels.primitives import from_bits, multiply_add, select, to_bits
+
+_LN2 = math.log(2)
+_LN2_TAIL = 2.3190468138462996e-17  # ln 2 minus its float64
+_LN2_HEAD = math.floor(_LN2 * 2**32) / 2**32  # short, so that its small multiples are exact
+_LN2_REST = _LN2 - _LN2_HEAD + _LN2_TAIL
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_SMALLEST_NORMAL = 2.0**-1022
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_ROUNDER_BITS = 0x4338000000000000
+_ATANH_SERIES = tuple(2 / odd for odd in range(19, 1, -2))
+_EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(13, -1, -1))
+
+
+@helper
+def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    """Evaluate at `x`; the highest power's coefficient comes first."""
+    total = 0.0
+    for coefficient in coefficients:
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+@helper
+def log_of_normal(x: float) -> float:
+    """The natural logarithm of a finite `x` of at least 2**-1022."""
+    bits = to_bits(x)
+    exponent = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = from_bits(bits - (exponent << 52))  # within a factor √2 of 1
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    series = multiply_add(s * s * s, polynomial(s * s, _ATANH_SERIES), s + s)
+    return multiply_add(from_bits(_ROUNDER_BITS + exponent) - _ROUNDER, _LN2, series)
+
+
+@helper
+def log(x: float) -> float:
+    """The natural logarithm of a finite, positive `x`. Other values give an arbitrary number."""
+    tiny = x < _SMALLEST_NORMAL
+    return log_of_normal(x * select(tiny, 2.0**54, 1.0)) - select(tiny, 54 * _LN2, 0.0)
+
+
+@helper
+def exp(x: float) -> float:
+    x = select(x < -750.0, -750.0, select(x > 750.0, 750.0, x))
+    rounded = multiply_add(x, 1 / _LN2, _ROUNDER)
+    doublings, count = rounded - _ROUNDER, to_bits(rounded) - _ROUNDER_BITS
+    rest = multiply_add(doublings, -_LN2_REST, multiply_add(doublings, -_LN2_HEAD, x))
+    half = count >> 1  # two factors, so that overflow and underflow come out right
+    first, second = from_bits((half + 1023) << 52), from_bits((count - half + 1023) << 52)
+    return polynomial(rest, _EXP_SERIES) * first * second

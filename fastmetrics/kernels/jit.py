@@ -1,0 +1,98 @@
+"""The one way that code in this package gets compiled."""
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias, TypeVar, cast
+
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.extending import overload, register_jitable
+from numpy.typing import NDArray
+
+from fastmetrics.kernels.cache import KernelCache
+
+Array: TypeAlias = NDArray[Any]
+# The only arrays that a kernel may write. All others are compiled as read-only.
+Out: TypeAlias = Annotated[Array, "written"]
+OptionalOut: TypeAlias = Annotated[Array | None, "written"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# No fast-math flag is set anywhere: `primitives.add_unordered` frees single additions instead.
+# Without Numba's runtime (`_nrt`) kernels can't allocate, and start and return faster.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED = {**_OPTIONS, "forceinline": True}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked during a compilation would inherit the lock with nobody to release it.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class _Kernel(CPUDispatcher):
+    """A dispatcher whose one read-only variant also serves writable arrays."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, targetoptions={**_OPTIONS, "nopython": True, "nogil": True})
+        self._cache = KernelCache(function.__qualname__)
+
+    def _compile_for_args(self, *args: Any, **_: Any) -> Any:
+        given = [self.typeof_pyval(value) for value in args]
+        parameters = inspect.signature(self.py_func).parameters.values()
+        shared = [
+            kind.copy(readonly=True)
+            if isinstance(kind, types.Array) and parameter.annotation not in (Out, OptionalOut)
+            else kind
+            for kind, parameter in zip(given, parameters, strict=True)
+        ]
+        with global_compiler_lock:
+            entry_point = self.compile(tuple(shared))
+            aliases = self.__dict__.setdefault("_aliases", set())
+            # Registering a signature twice would make it ambiguous.
+            if given != shared and tuple(given) not in aliases:
+                aliases.add(tuple(given))
+                self._insert([kind._code for kind in given], entry_point, False)
+        return entry_point
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile `function` on first use, for calls from Python, without the GIL.
+
+    Arrays must be plain (see `rows.is_plain`): Numba does not reliably refuse other ones.
+    Outputs are passed in, and annotated `Out`.
+    """
+    return cast(_Function, _Kernel(function))
+
+
+def helper(function: _Function) -> _Function:
+    """Let kernels call `function`. It is inlined there, and stays callable from Python."""
+    return cast(_Function, register_jitable(**_INLINED)(function))
+
+
+def helper_by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a helper whose body `choose` picks from the Numba types of the arguments."""
+
+    def placeholder(*args: Any) -> Any:
+        raise TypeError(f"{choose.__name__} can be called only inside a kernel")
+
+    overload(placeholder, jit_options=_INLINED, strict=False)(choose)
+    return placeholder
+
+
+def specialised(*parts: Callable[..., Any] | None) -> Callable[[_Function], _Function]:
+    """Name a closure after the helpers that it closes over.
+
+    Cache entries and machine-code symbols go by name, so two closures must never share one.
+    """
+
+    def rename(function: _Function) -> _Function:
+        names = [part.__name__ for part in (function, *parts) if part is not None]
+        function.__name__ = function.__qualname__ = "__".join(names)
+        return function
+
+    return rename

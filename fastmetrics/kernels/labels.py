@@ -1,0 +1,60 @@
+"""Kernels that find the classes in one array of labels."""
+
+import numpy as np
+
+from fastmetrics.kernels.counts import TILE_ROWS, stray_bits
+from fastmetrics.kernels.jit import Array, Out, kernel
+from fastmetrics.kernels.primitives import bit_length, unsigned
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
+
+
+@kernel
+def mark_ones(y: Array, ones: Out, start: int, stop: int, count: Out) -> bool:
+    """Mark the ones and add their number to ``count[0]``. Give up at anything but 0 or 1."""
+    for first in range(start, stop, TILE_ROWS):
+        last = min(first + TILE_ROWS, stop)
+        ys, marks = y[first:last], ones[first:last]
+        stray = found = 0
+        for row in range(len(ys)):
+            stray |= stray_bits(ys[row])
+            marks[row] = ys[row] != 0
+            found += ys[row] != 0
+        if stray:
+            return True
+        count[0] += found
+    return False
+
+
+@kernel
+def number_distinct(words: Array, slots: Out, firsts: Out, codes: Out) -> int:
+    """Number the distinct rows of `words` by hashing, and list each one's first row.
+
+    `slots` is filled with -1, and its length is a power of two above that of `firsts`. Return
+    the number of distinct rows, or -1 if `firsts` can't hold them.
+    """
+    rows, width = words.shape
+    shift, mask = unsigned(65 - bit_length(len(slots))), unsigned(len(slots) - 1)
+    distinct = 0
+    for row in range(rows):
+        digest = unsigned(0)
+        for word in range(width):
+            digest = (digest ^ (digest >> unsigned(32)) ^ unsigned(words[row, word])) * _GOLDEN
+        slot = ((digest ^ (digest >> unsigned(32))) * _GOLDEN) >> shift
+        while True:
+            code = slots[slot]
+            if code < 0:
+                if distinct == len(firsts):
+                    return -1
+                code = slots[slot] = np.int32(distinct)
+                firsts[distinct] = row
+                distinct += 1
+                break
+            first, same = unsigned(firsts[unsigned(code)]), 0
+            while same < width and words[row, unsigned(same)] == words[first, unsigned(same)]:
+                same += 1
+            if same == width:
+                break
+            slot = (slot + unsigned(1)) & mask
+        codes[row] = code
+    return distinct

@@ -1,0 +1,106 @@
+"""Feeds rows to kernels: in spans across threads, and in blocks where they need converting.
+
+A row kernel is called as ``kernel(*arrays, start, stop, *rest)``. It adds rows `start` to `stop`
+to its outputs, and returns true to give up. Spans depend on the input's size alone, so the
+thread count never changes a result.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastmetrics.kernels.jit import Array
+from fastmetrics.kernels.threads import run_tasks
+
+BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+SPAN_CELLS = 1 << 17  # less work than this doesn't pay for waking a thread
+MAX_SPANS = 64
+BLOCK_CELLS = 1 << 15  # converted blocks stay in the second-level cache
+
+_Result = TypeVar("_Result")
+
+
+class _GaveUpError(Exception):
+    """Cancels the spans that have not begun."""
+
+
+def is_plain(array: Array, dtype: np.dtype) -> bool:
+    """Whether a kernel that expects `dtype` can read `array` where it lies."""
+    flags = array.flags
+    return array.dtype == dtype and flags.forc and flags.aligned
+
+
+def plain(array: Array, dtype: np.dtype) -> Array:
+    return array if is_plain(array, dtype) else array.astype(dtype)
+
+
+def float_dtype(array: Array) -> np.dtype:
+    """The float type in which kernels read `array`."""
+    dtype = array.dtype
+    return FLOAT32 if dtype.kind == "f" and dtype.itemsize <= 4 else FLOAT64
+
+
+def count_spans(cells: int, state_cells: int = 0) -> int:
+    """How many spans to cut work into, if each needs a state of `state_cells` to itself."""
+    return min(cells // max(SPAN_CELLS, 4 * state_cells), MAX_SPANS) or 1
+
+
+def map_spans(task: Callable[[int, int, int], _Result], rows: int, spans: int) -> list[_Result]:
+    """Return ``task(span, start, stop)`` for each of `spans` even parts of the rows."""
+    return run_tasks(lambda i: task(i, rows * i // spans, rows * (i + 1) // spans), spans)
+
+
+def feed(
+    kernel: Callable[..., Any],
+    arrays: Sequence[Any],
+    dtypes: Sequence[np.dtype],
+    start: int,
+    stop: int,
+    *rest: Any,
+) -> bool:
+    """Run a row kernel on this thread. An array may be None. Return whether it gave up."""
+    for array, dtype in zip(arrays, dtypes):  # noqa: B905 (the keyword costs 0.2 µs a call)
+        if array is not None and not is_plain(array, dtype):
+            break
+    else:
+        return bool(kernel(*arrays, start, stop, *rest))
+    width = max(array[:1].size for array in arrays if array is not None)
+    step = max(BLOCK_CELLS // max(width, 1), 2)
+    for low in range(start, stop, step):
+        high = min(low + step, stop)
+        blocks = [
+            None if array is None else plain(array[low:high], dtype)
+            for array, dtype in zip(arrays, dtypes, strict=True)
+        ]
+        if kernel(*blocks, 0, high - low, *rest):
+            return True
+    return False
+
+
+def feed_spans(
+    kernel: Callable[..., Any],
+    arrays: Sequence[Any],
+    dtypes: Sequence[np.dtype],
+    states: Array,
+    *rest: Any,
+) -> bool:
+    """Run a row kernel on the pool, each span into its own row of `states`.
+
+    Return whether any span gave up.
+    """
+    rows = len(arrays[0])
+    if len(states) == 1:
+        return feed(kernel, arrays, dtypes, 0, rows, states[0], *rest)
+
+    def fill(span: int, start: int, stop: int) -> None:
+        if feed(kernel, arrays, dtypes, start, stop, states[span], *rest):
+            raise _GaveUpError
+
+    try:
+        map_spans(fill, rows, len(states))
+    except _GaveUpError:
+        return True
+    return False

@@ -1,0 +1,94 @@
+"""Array views for kernels that treat None, a scalar, a vector and a matrix alike.
+
+They are intrinsics because a helper that allocates nothing can't return a view. All indices are
+from 0, and are checked when Numba's bounds checking is on.
+"""
+
+from typing import Any
+
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numba.np.arrayobj import load_item, populate_array
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, indices: list[Any]) -> Any:
+    struct = context.make_array(kind)(context, builder, array)
+    checked = context.enable_boundscheck
+    return cgutils.get_item_pointer(context, builder, kind, struct, indices, boundscheck=checked)
+
+
+def _emit_vector(context: Any, builder: Any, kind: Any, data: Any, length: Any, stride: Any) -> Any:
+    size = context.get_constant(types.intp, context.get_abi_sizeof(data.type.pointee))
+    view = context.make_array(kind)(context, builder)
+    strides = [size if stride is None else stride]
+    populate_array(view, data=data, shape=[length], strides=strides, itemsize=size, meminfo=None)
+    return view._getvalue()
+
+
+def _emit_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Rows ``args[1]`` to ``args[2]`` of ``args[0]``; of a matrix, in column ``args[3]``."""
+    kind, (array, start, stop) = signature.args[0], args[:3]
+    if isinstance(kind, types.NoneType):
+        return context.get_dummy_value()
+    struct = context.make_array(kind)(context, builder, array)
+    indices = [start, *args[3:]][: kind.ndim]
+    if context.enable_boundscheck:
+        limits = cgutils.unpack_tuple(builder, struct.shape)
+        cgutils.do_boundscheck(context, builder, stop, builder.add(limits[0], stop.type(1)))
+        cgutils.do_boundscheck(context, builder, start, builder.add(stop, stop.type(1)))
+        if kind.ndim == 2:
+            cgutils.do_boundscheck(context, builder, indices[1], limits[1])
+    data = cgutils.get_item_pointer(context, builder, kind, struct, indices)
+    stride = builder.extract_value(struct.strides, 0)
+    return _emit_vector(
+        context, builder, signature.return_type, data, builder.sub(stop, start), stride
+    )
+
+
+@intrinsic
+def part(_: Any, values: Any, start: Any, stop: Any) -> Any:
+    """``values[start:stop]`` of a vector, or None for None."""
+    return values(values, types.intp, types.intp), _emit_rows
+
+
+@intrinsic
+def column_part(_: Any, values: Any, start: Any, stop: Any, column: Any, fill: Any) -> Any:
+    """``values[start:stop, column]``. A vector is its own column, and None gives `fill`."""
+    arguments = (values, types.intp, types.intp, types.intp, types.float64)
+    if isinstance(values, types.NoneType):
+        return types.float64(*arguments), lambda context, builder, signature, args: args[4]
+    contiguous = values.layout == ("C" if values.ndim == 1 else "F")
+    return values.copy(ndim=1, layout="C" if contiguous else "A")(*arguments), _emit_rows
+
+
+@intrinsic
+def value_at(_: Any, values: Any, index: Any) -> Any:
+    """``values[index]`` as a float64. A scalar stands for every row, and None for all ones."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(values, types.NoneType):
+            return context.get_constant(types.float64, 1.0)
+        if not isinstance(values, types.Array):
+            return context.cast(builder, args[0], values, types.float64)
+        address = _address(context, builder, values, args[0], [args[1]])
+        item = load_item(context, builder, values, address)
+        return context.cast(builder, item, values.dtype, types.float64)
+
+    return types.float64(values, types.intp), emit
+
+
+@intrinsic(prefer_literal=True)
+def stack_array(_: Any, length: Any, dtype: Any) -> Any:
+    """An uninitialised array of constant length that lives until the function returns."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = length.literal_value
+        data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=count)
+        return _emit_vector(
+            context, builder, kind, data, context.get_constant(types.intp, count), None
+        )
+
+    return kind(length, dtype), emit

@@ -1,0 +1,177 @@
+"""Accuracy and the other metrics that judge all classes together."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastmetrics.formulas import agreement
+from fastmetrics.inputs.labels import to_label_list
+from fastmetrics.inputs.targets import read_single_labels, require_binary
+from fastmetrics.metrics.confusion import warn_of_single_class
+from fastmetrics.metrics.glossary import documented
+from fastmetrics.metrics.labelled import Labelled
+from fastmetrics.states.counts import count_classes, count_table
+
+
+@documented()
+def accuracy_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The share of rows predicted right; for multilabel data, right in every label.
+
+    From 0 to 1.
+
+    Examples
+    --------
+    >>> accuracy_score([0, 1, 2, 2], [0, 1, 2, 0])
+    0.75
+    """
+    return float(
+        agreement.accuracy(Labelled(y_true, y_pred, sample_weight).exact_matches(), normalize)
+    )
+
+
+@documented()
+def zero_one_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """One minus `accuracy_score`.
+
+    From 0 to 1; lower is better.
+
+    Examples
+    --------
+    >>> zero_one_loss([0, 1, 2, 2], [0, 1, 2, 0])
+    0.25
+    """
+    counts = Labelled(y_true, y_pred, sample_weight).exact_matches()
+    return float(agreement.error_rate(counts, normalize))
+
+
+@documented()
+def hamming_loss(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """The share of single labels predicted wrongly.
+
+    From 0 to 1; lower is better.
+
+    Examples
+    --------
+    >>> hamming_loss([[1, 0], [0, 1]], [[1, 1], [0, 1]])
+    0.25
+    """
+    return float(agreement.hamming(Labelled(y_true, y_pred, sample_weight).counts()))
+
+
+@documented(adjusted="Whether to rescale so that chance scores 0.")
+def balanced_accuracy_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    adjusted: bool = False,
+) -> float:
+    """The mean recall of the classes in the truth.
+
+    From 0 to 1. The adjusted score is NaN when the truth has one class.
+
+    Examples
+    --------
+    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
+    counts = count_classes(*read_single_labels(y_true, y_pred, sample_weight))
+    if len(counts.classes) == 1:
+        warn_of_single_class()
+    return float(agreement.balanced_accuracy(counts, adjusted))
+
+
+@documented()
+def matthews_corrcoef(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """The correlation between true and predicted classes.
+
+    From -1 to 1. It counts as 0 when either side has one class.
+
+    Examples
+    --------
+    >>> matthews_corrcoef([0, 0, 1, 1], [1, 1, 0, 0])
+    -1.0
+    """
+    return float(
+        agreement.matthews(count_classes(*read_single_labels(y_true, y_pred, sample_weight)))
+    )
+
+
+@documented(
+    y1="One rater's labels.",
+    y2="The other rater's labels.",
+    weights='"linear" or "quadratic" weighs a disagreement by how far apart the classes are listed.',
+    replace_undefined_by="The result when chance agreement is already perfect.",
+)
+def cohen_kappa_score(
+    y1: ArrayLike,
+    y2: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    weights: str | None = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """Agreement beyond chance: 1 - observed disagreement / disagreement expected by chance.
+
+    From -1 to 1. Undefined when both raters use one and the same class.
+
+    Examples
+    --------
+    >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.5
+    """
+    names = ("y1", "y2")
+    columns = read_single_labels(y1, y2, sample_weight, names)
+    if labels is None and weights is None:
+        return float(agreement.kappa(count_classes(*columns, names), replace_undefined_by))
+    table = count_table(*columns, None if labels is None else to_label_list(labels), names)
+    return float(agreement.table_kappa(table, weights, replace_undefined_by))
+
+
+@documented(
+    labels="The negative class, then the positive. By default the greater is positive.",
+    replace_undefined_by='The result of an undefined ratio: nan, 1, or {"LR+": a, "LR-": b}.',
+)
+def class_likelihood_ratios(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float | dict[str, float] = np.nan,
+) -> tuple[float, float]:
+    """LR+ = recall / FPR and LR- = (1 - recall) / specificity, for two classes.
+
+    Both are from 0; a useful test has LR+ above 1 and LR- below. LR+ is undefined without false
+    positives, LR- without true negatives, and both without positives.
+
+    Examples
+    --------
+    >>> class_likelihood_ratios([0, 0, 1, 1], [0, 1, 1, 1])
+    (2.0, 0.0)
+    """
+    columns = read_single_labels(y_true, y_pred, sample_weight)
+    table = count_table(*columns)
+    require_binary(table.classes, "Likelihood ratios need two.", "The data")
+    if labels is not None:
+        table = count_table(*columns, to_label_list(labels))
+    if len(table.classes) != 2:
+        raise ValueError("Likelihood ratios need two classes: pass labels=[negative, positive].")
+    positive, negative = agreement.likelihood_ratios(table, replace_undefined_by)
+    return float(positive), float(negative)

@@ -1,0 +1,33 @@
+"""Calibration: outcome minus probability, summed by bin of probability."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.inputs.arrays import require_finite, require_total_weight
+from fastmetrics.inputs.scores import require_probabilities
+from fastmetrics.kernels.calibration import add_gaps
+from fastmetrics.kernels.jit import Array
+from fastmetrics.kernels.rows import BOOL, FLOAT64, count_spans, feed_spans, float_dtype
+
+MAX_BINS = 1_000_000
+
+
+class Gaps(NamedTuple):
+    """Bins run along the last axis."""
+
+    gap: Array
+    weight: Array
+
+
+def sum_gaps(outcomes: Array, probabilities: Array, weights: Array | None, bins: int) -> Gaps:
+    states = np.zeros((count_spans(len(outcomes), 4 * bins), 2, bins, 2))
+    dtypes = (BOOL, float_dtype(probabilities), FLOAT64)
+    if feed_spans(add_gaps, (outcomes, probabilities, weights), dtypes, states):
+        require_probabilities(probabilities, "y_proba")
+    gaps = Gaps(*states[:, 0].sum(axis=0).T)
+    if weights is not None:
+        if not np.isfinite(gaps.weight).all():
+            require_finite(sample_weight=weights)
+        require_total_weight(gaps.weight.sum(), weights)
+    return gaps
