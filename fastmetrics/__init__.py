@@ -1,7 +1,7 @@
 """scikit-learn's metrics on compiled, threaded kernels."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.kernels.threads import get_num_threads, set_num_threads
@@ -83,10 +83,27 @@ from fastmetrics.metrics.report import classification_report
 __version__ = "0.1.0"
 
 # Names that load on first use, with their modules.
-_LAZY: dict[str, str] = {}
+_LAZY = {
+    "Accumulator": "evaluation.accumulator",
+    "Results": "evaluation.results",
+    "evaluate": "evaluation.evaluate",
+    "metric_at_thresholds": "tuning.sweep",
+    "best_threshold": "tuning.thresholds",
+    "warmup": "precompile",
+}
+
+if TYPE_CHECKING:
+    from fastmetrics.evaluation.accumulator import Accumulator
+    from fastmetrics.evaluation.evaluate import evaluate
+    from fastmetrics.evaluation.results import Results
+    from fastmetrics.precompile import warmup
+    from fastmetrics.tuning.sweep import metric_at_thresholds
+
 
 __all__ = [
+    "Accumulator",
     "InvalidArgumentError",
+    "Results",
     "accuracy_score",
     "adjusted_r2_score",
     "aic",
@@ -110,6 +127,7 @@ __all__ = [
     "d2_tweedie_score",
     "dcg_score",
     "det_curve",
+    "evaluate",
     "explained_variance_score",
     "f1_score",
     "false_positive_rate",
@@ -133,6 +151,7 @@ __all__ = [
     "mean_squared_log_error",
     "mean_tweedie_deviance",
     "median_absolute_error",
+    "metric_at_thresholds",
     "multilabel_confusion_matrix",
     "ndcg_score",
     "negative_predictive_value",
@@ -151,6 +170,7 @@ __all__ = [
     "specificity_score",
     "sums_of_squares",
     "top_k_accuracy_score",
+    "warmup",
     "zero_one_loss",
 ]
 

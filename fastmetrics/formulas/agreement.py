@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.errors import undefined
-from fastmetrics.formulas.arithmetic import anywhere, choose, divide, total, weighted_mean
+from fastmetrics.formulas.arithmetic import choose, divide, total, weighted_mean
 from fastmetrics.inputs.options import check_choice, check_flag, is_number, refuse_option
 from fastmetrics.states.counts import Counts, Table, sum_of_others
 
@@ -43,9 +42,13 @@ def balanced_accuracy(counts: Counts, adjusted: bool = False) -> Any:
     return divide(classes * score - 1, classes - 1, math.nan, reason)
 
 
+def _unit_scale(weights: Any) -> Any:
+    """A power of two that brings the total near 1, so that products can't overflow."""
+    return np.ldexp(1.0, -np.frexp(total(abs(weights)))[1])[..., None]
+
+
 def _as_shares(counts: Counts) -> Counts:
-    """Counts scaled by a power of two to about 1, so that their products can't overflow."""
-    scale = np.ldexp(1.0, -np.frexp(total(abs(counts.tp) + abs(counts.fn)))[1])[..., None]
+    scale = _unit_scale(counts.tp + counts.fn)
     return Counts(counts.classes, counts.tp * scale, counts.fn * scale, counts.fp * scale)
 
 
@@ -81,9 +84,9 @@ def table_kappa(table: Table, weights: str | None, replace_undefined_by: float =
     distance = abs(places[:, None] - places)
     cost = np.sign(distance) if weights is None else distance ** (1 if weights == "linear" else 2)
     first, second = table.cells.sum(axis=-1), table.cells.sum(axis=-2)
-    shares = divide(first, total(first)[..., None], 0.0, chosen=True)
-    expected = total(np.einsum("...i,ij->...j", shares, cost) * second)
-    observed = np.einsum("...ij,ij->...", table.cells, cost)
+    scale = _unit_scale(first)
+    expected = total(np.einsum("...i,ij->...j", first * scale, cost) * second)
+    observed = np.einsum("...ij,ij->...", table.cells, cost) * total(first * scale)
     return divide(expected - observed, expected, *_kappa_fallback(replace_undefined_by))
 
 
@@ -96,29 +99,25 @@ def normalized_table(table: Table, normalize: str | None = None) -> Any:
 
 
 def _ratio_fallbacks(replacement: Any) -> tuple[float, float]:
-    if is_number(replacement) and (replacement == 1 or replacement != replacement):
+    if is_number(replacement) and (replacement == 1 or math.isnan(replacement)):
         return replacement, replacement
-    if isinstance(replacement, dict):
-        high, low = replacement.get("LR+"), replacement.get("LR-")
-        if is_number(high) and is_number(low) and not (high < 1 or low < 0 or low > 1):  # type: ignore[operator]
-            return high, low  # type: ignore[return-value]
-    wanted = 'nan, 1, or {"LR+": a, "LR-": b} with a from 1 and b from 0 to 1 (either may be nan)'
-    refuse_option("replace_undefined_by", replacement, wanted)
+    given = replacement if isinstance(replacement, dict) else {}
+    high, low = given.get("LR+", 0), given.get("LR-", -1)
+    if not is_number(high) or not is_number(low) or high < 1 or low < 0 or low > 1:
+        wanted = 'nan, 1, or {"LR+": a, "LR-": b} with a from 1 and b from 0 to 1, or nan'
+        refuse_option("replace_undefined_by", replacement, wanted)
+    return high, low
 
 
-def likelihood_ratios(table: Table, replace_undefined_by: Any = math.nan) -> tuple[Any, Any]:
-    """LR+ and LR- of a 2 x 2 table whose second class is positive."""
-    fallbacks = _ratio_fallbacks(replace_undefined_by)
-    cells = table.cells.astype(np.float64)
-    negatives, positives = total(cells[..., 0, :]), total(cells[..., 1, :])
-    if anywhere(positives == 0):
-        undefined(math.nan, "Likelihood ratios are undefined when y_true has no positives.")
-    ratios = []
-    for column, fallback, name, lacking in zip(
-        (1, 0), fallbacks, ("LR+", "LR-"), ("false positives", "true negatives"), strict=True
-    ):
-        reason = f"{name} is undefined with no {lacking}. The result is replace_undefined_by."
-        on_negatives = divide(cells[..., 0, column], negatives, 0.0, chosen=True)
-        on_positives = divide(cells[..., 1, column], positives)
-        ratios.append(divide(on_positives, on_negatives, fallback, reason))
-    return ratios[0], ratios[1]
+def likelihood_ratio(
+    side: int, tp: Any, fp: Any, fn: Any, tn: Any, replace_undefined_by: Any = math.nan
+) -> Any:
+    """LR+ for side 0, and LR- for side 1."""
+    name, lacking = (("LR+", "false positives"), ("LR-", "true negatives"))[side]
+    absent = f"{name} is undefined when y_true has no positives."
+    among_positives = divide(fn if side else tp, tp + fn, math.nan, absent)
+    among_negatives = divide(tn if side else fp, tn + fp, 0.0, chosen=True)
+    reason = f"{name} is undefined without {lacking}, so the result is replace_undefined_by."
+    return divide(
+        among_positives, among_negatives, _ratio_fallbacks(replace_undefined_by)[side], reason
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.errors import undefined
-from fastmetrics.formulas.arithmetic import choose, divide, total, weighted_mean
+from fastmetrics.formulas.arithmetic import anywhere, choose, divide, total, weighted_mean
 from fastmetrics.inputs.options import check_flag
 from fastmetrics.kernels.jit import Array
 from fastmetrics.states.ranks import Areas, Curve
@@ -38,14 +38,13 @@ def average_over_classes(values: Array, areas: Areas, average: str | None) -> An
     return choose(support == 0, undefined(0.0), weighted_mean(values, areas.positive))
 
 
-def one_versus_one(wins: Array, sizes: Array, average: str) -> Any:
-    """Hand and Till's mean AUC. ``wins[a, b]`` ranks class a against b by a's scores."""
-    pairs = sizes[..., :, None] * sizes[..., None, :] * (1 - np.eye(sizes.shape[-1]))
-    weights = (pairs != 0) * (
-        sizes[..., :, None] + sizes[..., None, :] if average == "weighted" else 1.0
-    )
-    won = (divide(wins, pairs, 0.0, chosen=True) * weights).sum(axis=(-2, -1))
-    return divide(won, weights.sum(axis=(-2, -1)), math.nan, _ONE_CLASS)
+def one_versus_one(pairs: Areas, average: str | None) -> Any:
+    """Hand and Till's mean AUC over the ordered pairs of classes that both occur."""
+    present = pairs.positive * pairs.negative != 0
+    if not anywhere(present):
+        undefined(math.nan, _ONE_CLASS)
+    weights = present * (pairs.positive + pairs.negative if average == "weighted" else 1.0)
+    return weighted_mean(divide(pairs.won, pairs.positive * pairs.negative), weights)
 
 
 def label_ranking_precision(areas: Areas) -> Array:

@@ -17,7 +17,7 @@ from fastmetrics.formulas.arithmetic import (
 from fastmetrics.inputs.arrays import require_finite, to_vector
 from fastmetrics.inputs.options import check_choice, check_flag, check_integer, check_number
 from fastmetrics.states.calibration import Gaps
-from fastmetrics.states.counts import sum_of_others
+from fastmetrics.states.counts import Counts
 from fastmetrics.states.sums import Sums
 
 UNIFORM = "uniform_average"
@@ -71,7 +71,8 @@ def root_mean_loss(sums: Sums, multioutput: Any = UNIFORM) -> Any:
 def too_few_rows(rows: Any, values: Any, name: str) -> Any:
     if not anywhere(rows < 2):
         return values
-    return choose(rows < 2, undefined(math.nan, f"{name} is undefined on a single row."), values)
+    single = rows[:, None] < 2 if np.ndim(rows) and np.ndim(values) == 2 else rows < 2
+    return choose(single, undefined(math.nan, f"{name} is undefined on a single row."), values)
 
 
 def share_explained(
@@ -113,24 +114,27 @@ def d2(loss: Any, baseline: Any, rows: Any) -> Any:
     """The share of the baseline's deviance that the model removes."""
     if not isinstance(rows, np.ndarray) and rows < 2:
         return too_few_rows(rows, math.nan, "D²")
-    return too_few_rows(rows, 1 - relative_loss(loss, baseline), "D²")
+    score = 1 - relative_loss(loss, baseline)
+    # The two sums round differently, yet predicting the baseline itself should score just 0.
+    return too_few_rows(rows, choose(abs(score) < 1e-15, 0.0, score), "D²")
 
 
-def d2_of_quantile(sums: Sums, baseline: Sums, multioutput: Any = UNIFORM) -> Any:
+def d2_of_quantile(sums: Sums, baseline: Any, multioutput: Any = UNIFORM) -> Any:
     if isinstance(multioutput, str):
         check_choice("multioutput", multioutput, _COMBINATIONS[:2])
-    return too_few_rows(sums.rows, share_explained(sums.loss, baseline.loss, multioutput), "D²")
+    return too_few_rows(sums.rows, share_explained(sums.loss, baseline, multioutput), "D²")
 
 
-def prior_log_loss(class_weights: Any) -> Any:
-    """The summed log loss of always predicting the class shares."""
-    shares = divide(class_weights, total(class_weights)[..., None])
-    return -total(class_weights * np.log(np.where(shares > 0, shares, 1.0)))
+def prior_log_loss(truth: Counts) -> Any:
+    """The summed log loss of always predicting the class shares, which are `truth.tp`."""
+    odds_against = divide(truth.true_negatives(), truth.tp, 0.0, chosen=True)
+    return total(truth.tp * np.log1p(odds_against))
 
 
-def prior_brier(class_weights: Any) -> Any:
-    """The summed Brier score, over all columns, of always predicting the class shares."""
-    return divide(total(class_weights * sum_of_others(class_weights)), total(class_weights))
+def prior_brier(truth: Counts) -> Any:
+    """The same for the Brier score, over all columns."""
+    others = truth.true_negatives()
+    return total(truth.tp * divide(others, truth.tp + others))
 
 
 def explained_squares(truth: Sums, predicted: Sums) -> Any:

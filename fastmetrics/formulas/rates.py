@@ -1,7 +1,6 @@
 """Per-class ratios of confusion counts, and the ways to average them over classes."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +23,21 @@ AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
 
 
 class Rate(NamedTuple):
+    """A weighted sum of a class's (tp, fn, fp, tn), as a share of itself plus another such sum."""
+
     name: str
-    fraction: Callable[[Counts], tuple[Array, Array]]  # numerator and denominator by class
+    part: tuple[float, ...]
+    rest: tuple[float, ...]
     lacking: str  # what a class lacks where the denominator is zero
+
+    def fraction(self, counts: Counts) -> tuple[Array, Array]:
+        cells = (
+            counts[1:4]
+            if not self.part[3] + self.rest[3]
+            else (*counts[1:4], counts.true_negatives())
+        )
+        part = _weighted_sum(self.part, cells)
+        return part, part + _weighted_sum(self.rest, cells)
 
     def divide(self, numerator: Any, denominator: Any, zero_division: Any) -> Any:
         if not isinstance(zero_division, str):
@@ -38,19 +49,23 @@ class Rate(NamedTuple):
         return divide(numerator, denominator, 0.0, reason)
 
 
-def _share(part: Array, rest: Array) -> tuple[Array, Array]:
-    return part, part + rest
+def _weighted_sum(factors: tuple[float, ...], cells: Any) -> Any:
+    total = None
+    for index, factor in enumerate(factors):
+        if factor:
+            term = cells[index] if factor == 1 else factor * cells[index]
+            total = term if total is None else total + term
+    return total
 
 
-PRECISION = Rate("Precision", lambda c: _share(c.tp, c.fp), "predicted positives")
-RECALL = Rate("Recall", lambda c: _share(c.tp, c.fn), "true positives or false negatives")
-JACCARD = Rate("Jaccard index", lambda c: _share(c.tp, c.fp + c.fn), "true or predicted members")
-SPECIFICITY = Rate("Specificity", lambda c: _share(c.true_negatives(), c.fp), "negatives")
-FALSE_POSITIVE_RATE = Rate("FPR", lambda c: _share(c.fp, c.true_negatives()), "negatives")
-NEGATIVE_PREDICTIVE_VALUE = Rate(
-    "NPV", lambda c: _share(c.true_negatives(), c.fn), "predicted negatives"
-)
-F1 = Rate("F-score", lambda c: _share(c.tp + c.tp, c.fp + c.fn), "true or predicted members")
+_TP, _FN, _FP, _TN, _WRONG = (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (0, 1, 1, 0)
+PRECISION = Rate("Precision", _TP, _FP, "predicted positives")
+RECALL = Rate("Recall", _TP, _FN, "positives")
+JACCARD = Rate("The Jaccard index", _TP, _WRONG, "true or predicted members")
+F1 = Rate("The F-score", (2.0, 0, 0, 0), _WRONG, "true or predicted members")
+SPECIFICITY = Rate("Specificity", _TN, _FP, "negatives")
+FALSE_POSITIVE_RATE = Rate("The false positive rate", _FP, _TN, "negatives")
+NEGATIVE_PREDICTIVE_VALUE = Rate("The negative predictive value", _TN, _FN, "predicted negatives")
 
 
 def f_beta(beta: Any) -> Rate:
@@ -58,7 +73,7 @@ def f_beta(beta: Any) -> Rate:
     if beta in (0, 1, math.inf):
         return {0.0: PRECISION, 1.0: F1, math.inf: RECALL}[beta]
     miss, alarm = (beta * beta, 1.0) if beta < 1e100 else (1.0, beta**-2)
-    return F1._replace(fraction=lambda c: _share((miss + alarm) * c.tp, miss * c.fn + alarm * c.fp))
+    return F1._replace(part=(miss + alarm, 0, 0, 0), rest=(0, miss, alarm, 0))
 
 
 def check_averaging(average: Any, pos_label: Any, zero_division: Any) -> None:
@@ -114,6 +129,16 @@ def pick(values: Array, places: Any) -> Any:
     if places is None:
         return values
     return values.item(places) if values.ndim == 1 and type(places) is int else values[..., places]
+
+
+def binary_cells(counts: Counts, pos_label: Any) -> tuple[Any, Any, Any, Any]:
+    """The positive class's (tp, fp, fn, tn)."""
+    remedy = "Use multilabel_confusion_matrix to count each class against the rest."
+    counts, place = with_positive_class(counts, pos_label, remedy)
+    tp, fp, fn, tn = (
+        pick(each, place) for each in (counts.tp, counts.fp, counts.fn, counts.true_negatives())
+    )
+    return tp, fp, fn, tn
 
 
 def average_rate(

@@ -35,7 +35,7 @@ class Categories:
         return self.codes.shape
 
     def expand(self) -> Array:
-        return self.values[self.codes]
+        return self.values.take(self.codes)
 
 
 Column = Array | Categories

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import NUMBER_TYPES, is_missing, require_vector
 from fastmetrics.inputs.containers import Categories, Column, refuse_missing, to_array, unwrap
 from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.labels import mark_ones, number_distinct
+from fastmetrics.kernels.labels import mark_ones, mark_present, number_distinct, translate
 from fastmetrics.kernels.rows import (
     BOOL,
     FLOAT32,
@@ -18,13 +19,16 @@ from fastmetrics.kernels.rows import (
     INT32,
     INT64,
     count_spans,
+    feed,
     feed_spans,
     map_spans,
 )
+from fastmetrics.kernels.threads import get_num_threads
 
 NATIVE_LABEL_DTYPES = frozenset([BOOL, np.dtype(np.uint8), INT32, INT64, FLOAT32, FLOAT64])
 FEW_CLASSES = 512  # the first hash table holds this many
 _HEAD_ROWS = 256
+Check = Callable[[Array, str], Array]
 
 
 class Encoded(NamedTuple):
@@ -73,35 +77,60 @@ def mark_binary(values: Array) -> tuple[Array, int] | None:
     return ones, counts.item() if len(counts) == 1 else int(counts.sum())
 
 
-def encode(column: Column, name: str) -> Encoded:
-    """Find the classes that occur in a 1-D column, refusing whatever is not a label."""
+def encode(column: Column | Encoded, name: str, check: Check | None = None) -> Encoded:
+    """Find the classes that occur in a 1-D column.
+
+    `check` vets the distinct values, and by default refuses whatever is not a class label.
+    """
+    if isinstance(column, Encoded):
+        return column
+    check = check or checked_classes
     if isinstance(column, Categories):
         inner = encode(column.codes, name)
-        used = column.values[inner.classes]
-        classes, places = np.unique(_checked_classes(used, name), return_inverse=True)
-        return Encoded(classes, inner.recoded(places))
+        return _sorted(Encoded(check(column.values[inner.classes.astype(int)], name), inner.codes))
     if marked := mark_binary(column):
         ones, count = marked
         if 0 < count < len(column):
             return Encoded(np.array((0, 1), column.dtype), ones)
-        return Encoded(column[:1].copy(), np.zeros(len(column), bool))
+        return Encoded(np.array([count > 0], column.dtype), np.zeros(len(column), bool))
     if column.dtype.kind in "OT":
-        return _encode_objects(column, name)
-    _checked_classes(column[:_HEAD_ROWS], name)  # refuse scores before hashing millions of them
-    return _encode_fixed_width(column, name)
+        return _encode_objects(column, name, check)
+    if column.dtype.kind in "iu":
+        low, high = int(column.min()), int(column.max())
+        if high - low <= 2 * len(column) + FEW_CLASSES and high < 2**53:
+            return _encode_narrow(column, low, high - low + 1)
+    check(column[:_HEAD_ROWS], name)  # refuse scores before hashing millions of them
+    return _encode_fixed_width(column, name, check)
 
 
-def _translate(codes: Array, places: Array) -> Array:
-    translated, lookup = np.empty(len(codes), np.int32), places.astype(np.int32)
-
-    def translate(_: int, start: int, stop: int) -> None:
-        lookup.take(codes[start:stop], out=translated[start:stop], mode="clip")
-
-    map_spans(translate, len(codes), count_spans(len(codes)))
-    return translated
+def _sorted(found: Encoded) -> Encoded:
+    classes, places = np.unique(found.classes, return_inverse=True)
+    return Encoded(classes, found.recoded(places))
 
 
-def _encode_objects(column: Array, name: str) -> Encoded:
+def _translate(values: Array, lookup: Array, low: int = 0) -> Array:
+    codes, table = np.empty(len(values), np.int32), lookup.astype(np.int32)
+    dtypes = (label_dtype(values.dtype), INT32)
+
+    def fill(_: int, start: int, stop: int) -> None:
+        feed(translate, (values, codes), dtypes, start, stop, table, low)
+
+    map_spans(fill, len(values), count_spans(len(values)))
+    return codes
+
+
+def _encode_narrow(column: Array, low: int, width: int) -> Encoded:
+    """Integers in a short range need no hashing, and often are their own codes."""
+    marks = np.zeros((count_spans(len(column), width), width + 64), bool)  # a cache line apart
+    feed_spans(mark_present, (column,), (label_dtype(column.dtype),), marks, low)
+    present = marks[0] if len(marks) == 1 else marks.any(axis=0)
+    classes = (np.flatnonzero(present) + low).astype(column.dtype)
+    if low == 0 and len(classes) == width and column.dtype.kind == "i":
+        return Encoded(classes, column)
+    return Encoded(classes, _translate(column, present.cumsum() - 1, low))
+
+
+def _encode_objects(column: Array, name: str, check: Check) -> Encoded:
     numbering: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
     try:
         codes = np.fromiter(map(numbering.__getitem__, column.tolist()), np.int32, len(column))
@@ -112,22 +141,21 @@ def _encode_objects(column: Array, name: str) -> Encoded:
             f"{name} holds lists or arrays in place of labels. Give one label a row, or a "
             "matrix of 0 and 1 with a column for each label."
         ) from error
-    found = _checked_classes(np.fromiter(numbering, object, len(numbering)), name)
-    classes, places = np.unique(found, return_inverse=True)
-    return Encoded(classes, Encoded(found, codes).recoded(places))
+    return _sorted(Encoded(check(np.fromiter(numbering, object, len(numbering)), name), codes))
 
 
 def _as_words(values: Array) -> Array:
     """One row of machine words for each value. Equal words mean equal values."""
-    if values.dtype.kind != "U" and values.itemsize < 8:
+    if values.dtype.kind in "iuf" and values.itemsize < 8:
         values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
     word = np.uint32 if values.itemsize % 8 else np.uint64
     return np.require(values, requirements="CA").view(word).reshape(len(values), -1)
 
 
-def _encode_fixed_width(column: Array, name: str) -> Encoded:
+def _encode_fixed_width(column: Array, name: str, check: Check) -> Encoded:
     codes = np.empty(len(column), np.int32)
-    spans = count_spans(4 * len(column))
+    # Each span finds the classes anew, so there are few. Their number doesn't affect the codes.
+    spans = min(count_spans(4 * len(column)), max(get_num_threads(), len(column) >> 22))
 
     def number(_: int, start: int, stop: int) -> Array:
         words = _as_words(column[start:stop])
@@ -139,13 +167,13 @@ def _encode_fixed_width(column: Array, name: str) -> Encoded:
         return column[start + firsts[:distinct]]
 
     found = map_spans(number, len(column), spans)
-    classes, places = np.unique(_checked_classes(np.concatenate(found), name), return_inverse=True)
+    classes, places = np.unique(check(np.concatenate(found), name), return_inverse=True)
     lookups = np.split(
         places.astype(np.int32), np.cumsum([len(each) for each in found[:-1]], dtype=int)
     )
 
     def renumber(span: int, start: int, stop: int) -> None:
-        codes[start:stop] = lookups[span].take(codes[start:stop], mode="clip")
+        translate(codes, codes, start, stop, lookups[span], 0)
 
     map_spans(renumber, len(column), spans)
     return Encoded(classes, codes)
@@ -164,7 +192,7 @@ def _refuse_non_label(name: str, value: Any) -> NoReturn:
     )
 
 
-def _checked_classes(values: Array, name: str) -> Array:
+def checked_classes(values: Array, name: str) -> Array:
     """`values` as all numbers or all strings, in a dtype that sorts and compares exactly."""
     kind = values.dtype.kind
     if kind == "f":
@@ -228,7 +256,7 @@ def to_label_list(labels: Any) -> Array:
     values = require_vector(to_array(labels, "labels"), "labels")
     if not len(values):
         raise ValueError("labels is empty. List at least one class, or leave it as None.")
-    return _checked_classes(values, "labels")
+    return checked_classes(values, "labels")
 
 
 def preview(classes: Array) -> str:

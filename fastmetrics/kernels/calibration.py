@@ -21,9 +21,16 @@ def bin_of(probability: float, bins: int) -> int:
 
 @kernel
 def add_gaps(
-    outcomes: Array, probabilities: Array, weights: Array | None, start: int, stop: int, state: Out
+    outcomes: Array,
+    probabilities: Array,
+    weights: Array | None,
+    groups: Array | None,
+    start: int,
+    stop: int,
+    state: Out,
+    bins: int,
 ) -> bool:
-    """Add w·(outcome - probability) and w to ``state[0][bins, 2]``, by way of ``state[1]``.
+    """Add w·(outcome - probability) and w to ``state[0][groups * bins, 2]``, through ``state[1]``.
 
     Give up on a probability outside [0, 1].
     """
@@ -36,7 +43,9 @@ def add_gaps(
         for row in range(len(ys)):
             inside = (ps[row] >= 0) & (ps[row] <= 1)
             valid += inside
-            found[row] = bin_of(select(inside, value_at(ps, row), 0.0), len(totals))
+            found[row] = bin_of(select(inside, value_at(ps, row), 0.0), bins)
+            if groups is not None:
+                found[row] += bins * groups[unsigned(first + row)]
         if valid != len(ys):
             return True
         for row in range(len(ys)):

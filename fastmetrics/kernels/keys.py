@@ -60,19 +60,24 @@ def pack_lists(
     labels: Array,
     weights: Array | None,
     gains: Array | None,
+    edges: Array | None,
     keys: Out,
     payload: OptionalOut,
     bounds: Out,
 ) -> bool:
-    """Pack consecutive lists of equal length, each into two buckets. Return whether it gave up.
+    """Pack consecutive lists, each into two buckets. Return whether it gave up.
 
-    `bounds` has two entries a list, and one more. `payload` takes the weights or the gains.
+    Lists begin at `edges`, or else have equal lengths. `bounds` has two entries a list, and one
+    more. `payload` takes the weights or the gains.
     """
     lists = len(bounds) >> 1
     length = len(scores) // lists
     position = bounds[0] = 0
     for index in range(lists):
         start, stop = index * length, (index + 1) * length
+        if edges is not None:
+            start, stop = edges[index], edges[index + 1]
+            length = stop - start
         values, marks, ws = scores[start:stop], labels[start:stop], part(weights, start, stop)
         kept = above = usable = 0
         for row in range(length):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmetrics.kernels.counts import TILE_ROWS, stray_bits
 from fastmetrics.kernels.jit import Array, Out, kernel
-from fastmetrics.kernels.primitives import bit_length, unsigned
+from fastmetrics.kernels.primitives import bit_length, keep_scalar, unsigned
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 
@@ -58,3 +58,18 @@ def number_distinct(words: Array, slots: Out, firsts: Out, codes: Out) -> int:
             slot = (slot + unsigned(1)) & mask
         codes[row] = code
     return distinct
+
+
+@kernel
+def mark_present(y: Array, start: int, stop: int, present: Out, low: int) -> None:
+    """Set ``present[label - low]`` for each integer label within its range."""
+    for row in range(unsigned(start), unsigned(stop)):
+        present[min(unsigned(np.int64(y[row]) - low), unsigned(len(present) - 1))] = True
+
+
+@kernel
+def translate(y: Array, codes: Out, start: int, stop: int, lookup: Array, low: int) -> None:
+    """Write ``lookup[label - low]`` for each integer label within its range."""
+    for row in range(unsigned(start), unsigned(stop)):
+        keep_scalar()
+        codes[row] = lookup[min(unsigned(np.int64(y[row]) - low), unsigned(len(lookup) - 1))]

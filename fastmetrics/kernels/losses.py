@@ -111,8 +111,8 @@ def surprise(y: float, p: float, eps: float) -> float:
 
 
 @helper
-def squared_probability(y: float, p: float, _: float) -> float:
-    return select((p >= 0.0) & (p <= 1.0), (y - p) * (y - p), math.nan)
+def squared_probability(y: float, p: float, scale: float) -> float:
+    return select((p >= 0.0) & (p <= 1.0), scale * (y - p) * (y - p), math.nan)
 
 
 @helper

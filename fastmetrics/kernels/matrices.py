@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.kernels.jit import Array, Out, helper, kernel, specialised
+from fastmetrics.kernels.losses import surprise
 from fastmetrics.kernels.primitives import add_unordered, select, unsigned
 
-RowTerm = Callable[[Any, Array, int], float]
+RowTerm = Callable[[Any, Array, float], float]
 
 # What a pass saw: rows with a value that is not finite, values outside [0, 1], and the greatest
 # distance of a row's sum from 1.
@@ -19,12 +20,12 @@ NOT_FINITE, OUTSIDE_UNIT, SUM_ERROR = range(FINDINGS)
 
 
 @helper
-def true_score(code: int, scores: Array, _: int) -> float:
+def true_score(code: int, scores: Array, _: float) -> float:
     return np.float64(scores[unsigned(code)])
 
 
 @helper
-def squared_distance(code: int, scores: Array, _: int) -> float:
+def squared_distance(code: int, scores: Array, _: float) -> float:
     """From the vector that is 1 at the true class."""
     total = 0.0
     for column in range(len(scores)):
@@ -34,7 +35,7 @@ def squared_distance(code: int, scores: Array, _: int) -> float:
 
 
 @helper
-def margin(code: int, scores: Array, _: int) -> float:
+def margin(code: int, scores: Array, _: float) -> float:
     """The true class's lead over the best of the others."""
     rival = -math.inf
     for column in range(len(scores)):
@@ -43,7 +44,7 @@ def margin(code: int, scores: Array, _: int) -> float:
 
 
 @helper
-def within_top(code: int, scores: Array, k: int) -> float:
+def within_top(code: int, scores: Array, k: float) -> float:
     """1 if the true class is among the best `k`. Of tied classes the later one is better."""
     own, better = scores[unsigned(code)], 0
     for column in range(len(scores)):
@@ -52,7 +53,7 @@ def within_top(code: int, scores: Array, k: int) -> float:
 
 
 @helper
-def best_column(code: int, scores: Array, _: int) -> float:
+def best_column(code: int, scores: Array, _: float) -> float:
     """The first column with the highest score."""
     best, highest = 0, scores[0]
     for column in range(len(scores)):
@@ -62,7 +63,7 @@ def best_column(code: int, scores: Array, _: int) -> float:
 
 
 @helper
-def coverage(relevant: Array, scores: Array, _: int) -> float:
+def coverage(relevant: Array, scores: Array, _: float) -> float:
     """How many labels score at least as high as the lowest relevant one."""
     lowest, covered = math.inf, 0
     for column in range(len(scores)):
@@ -70,6 +71,24 @@ def coverage(relevant: Array, scores: Array, _: int) -> float:
     for column in range(len(scores)):
         covered += scores[column] >= lowest
     return np.float64(covered)
+
+
+@helper
+def marked_surprise(marked: Array, scores: Array, eps: float) -> float:
+    """Minus the log probabilities of all the marked classes."""
+    total = 0.0
+    for column in range(len(scores)):
+        total += surprise(1.0, np.float64(scores[column]), eps) if marked[column] else 0.0
+    return total
+
+
+@helper
+def marked_squared_distance(marked: Array, scores: Array, _: float) -> float:
+    total = 0.0
+    for column in range(len(scores)):
+        gap = np.float64(scores[column]) - np.float64(marked[column])
+        total = add_unordered(total, gap * gap)
+    return total
 
 
 @functools.cache
@@ -88,7 +107,7 @@ def row_terms_kernel(term: RowTerm) -> Callable[..., None]:
         start: int,
         stop: int,
         findings: Out,
-        parameter: int,
+        parameter: float,
     ) -> None:
         broken = outside = 0
         sum_error = findings[SUM_ERROR]

@@ -102,8 +102,8 @@ def sum_areas(keys: Array, weights: Array | None, bounds: Array, limits: Any, ar
     """Reduce the buckets to ``areas[parts, AREA_FIELDS]``, an equal number of them to a part.
 
     POSITIVE and NEGATIVE come in as the class weights above each part, and leave as those down
-    to its end. WON is the area under the unscaled ROC curve up to a negative weight of `limits`
-    (one, or one a part). TIED weighs the tied pairs, and PRECISION sums the precision at each positive.
+    to its end. WON is the area under the unscaled ROC curve, up to a negative weight of `limits`
+    (one, or one a part). TIED weighs the tied pairs. PRECISION sums that at each positive.
     """
     tps, fps = stack_array(_TILE_POINTS, np.float64), stack_array(_TILE_POINTS, np.float64)
     per_part = (len(bounds) - 1) // len(areas)
@@ -202,3 +202,28 @@ def count_wins(keys: Array, classes: Array, bounds: Array, wins: Out) -> None:
                 for member in range(first, row + 1):
                     wins[unsigned(classes[member]) - unsigned(1)] += above + 0.5 * tied
                 above, first, tied = above + tied, row + 1, 0
+
+
+@kernel
+def collapse_runs(
+    keys: Array, weights: Array | None, bounds: Array, scores: Out, tags: Out, totals: Out
+) -> int:
+    """Write one entry for each class of each run, and return their number.
+
+    Two buckets are a list. An entry has its score, the tag ``2 * list + label``, and its weight.
+    """
+    written = 0
+    for bucket in range(len(bounds) - 1):
+        start, stop = bounds[bucket], bounds[bucket + 1]
+        sorted_keys, negative, positive = keys[start:stop], 0.0, 0.0
+        for row in range(start, stop):
+            share = value_at(weights, row) * (keys[row] & 1)
+            negative, positive = negative + (value_at(weights, row) - share), positive + share
+            if _ends_run(sorted_keys, row - start):
+                for label, total in enumerate((negative, positive)):
+                    if total > 0.0:
+                        scores[written] = score_of(keys[row], bucket & 1 == 0)
+                        tags[written], totals[written] = (bucket & -2) + label, total
+                        written += 1
+                negative = positive = 0.0
+    return written

@@ -55,25 +55,18 @@ def _absorb(
 
 
 @kernel
-def merge_sums(states: Out) -> None:
-    """Merge ``states[parts, outputs, FIELDS]`` into its first part, in order."""
-    for index in range(1, states.shape[0]):
-        for output in range(states.shape[1]):
-            s = states[index, output]
-            _absorb(states[0, output], s[WEIGHT], s[LOSS], s[ORIGIN], s[FIRST], s[SECOND], s[MASS])
+def merge_sums(parts: Array, places: Array, states: Out) -> None:
+    """Merge each ``parts[i]`` in order into ``states[places[i]]``. Each is (outputs, FIELDS)."""
+    for index in range(len(parts)):
+        for output in range(parts.shape[1]):
+            s, state = parts[index, output], states[places[index], output]
+            _absorb(state, s[WEIGHT], s[LOSS], s[ORIGIN], s[FIRST], s[SECOND], s[MASS])
 
 
-@functools.cache
-def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
-    """The row kernel that sums `loss` and, if given, takes the moments of `value`.
-
-    `y` and `p` are (rows,) or (rows, outputs), and `state` is (outputs, FIELDS). With `p` None,
-    `constant` is the prediction. It and `parameter` are scalars, or have one value an output.
-    """
+def _sums_body(loss: Term, value: Term | None) -> Callable[..., None]:
     centred = value is not None
     value_of = value or loss
 
-    @kernel
     @specialised(loss, value)
     def add_sums(
         y: Array,
@@ -124,6 +117,39 @@ def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
                 _absorb(state[output], weight, total, origin, first, second, mass)
 
     return add_sums
+
+
+@functools.cache
+def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
+    """The row kernel that sums `loss` and, if given, takes the moments of `value`.
+
+    `y` and `p` are (rows,) or (rows, outputs), and `state` is (outputs, FIELDS). With `p` None,
+    `constant` is the prediction. It and `parameter` are scalars, or have one value an output.
+    """
+    return kernel(_sums_body(loss, value))
+
+
+@functools.cache
+def segment_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
+    """The same for consecutive segments, each with its row of `states` and of the settings."""
+    add_sums = helper(_sums_body(loss, value))
+
+    @kernel
+    @specialised(loss, value)
+    def add_segment_sums(
+        y: Array,
+        p: Array | None,
+        weights: Array | None,
+        bounds: Array,
+        states: Out,
+        parameters: Array,
+        constants: Array,
+    ) -> None:
+        for index in range(len(states)):
+            start, stop = bounds[index], bounds[index + 1]
+            add_sums(y, p, weights, start, stop, states[index], parameters[index], constants[index])
+
+    return add_segment_sums
 
 
 @kernel

@@ -1,9 +1,12 @@
 """Accuracy and the other metrics that judge all classes together."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.formulas import agreement
+from fastmetrics.formulas.rates import binary_cells
 from fastmetrics.inputs.labels import to_label_list
 from fastmetrics.inputs.targets import read_single_labels, require_binary
 from fastmetrics.metrics.confusion import warn_of_single_class
@@ -115,7 +118,7 @@ def matthews_corrcoef(
 @documented(
     y1="One rater's labels.",
     y2="The other rater's labels.",
-    weights='"linear" or "quadratic" weighs a disagreement by how far apart the classes are listed.',
+    weights='"linear" or "quadratic" weighs a disagreement by the distance between classes.',
     replace_undefined_by="The result when chance agreement is already perfect.",
 )
 def cohen_kappa_score(
@@ -173,5 +176,40 @@ def class_likelihood_ratios(
         table = count_table(*columns, to_label_list(labels))
     if len(table.classes) != 2:
         raise ValueError("Likelihood ratios need two classes: pass labels=[negative, positive].")
-    positive, negative = agreement.likelihood_ratios(table, replace_undefined_by)
-    return float(positive), float(negative)
+    tn, fp, fn, tp = table.cells.ravel().tolist()
+    ratios = (
+        agreement.likelihood_ratio(side, tp, fp, fn, tn, replace_undefined_by) for side in (0, 1)
+    )
+    return float(next(ratios)), float(next(ratios))
+
+
+def _likelihood_ratio(
+    side: int, y_true: Any, y_pred: Any, pos_label: Any, sample_weight: Any, fallback: float
+) -> float:
+    counts = count_classes(*read_single_labels(y_true, y_pred, sample_weight))
+    positive = counts.classes.tolist()[-1] if pos_label is None else pos_label
+    return float(agreement.likelihood_ratio(side, *binary_cells(counts, positive), fallback))
+
+
+def positive_likelihood_ratio(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """The first of `class_likelihood_ratios`, for tables and scorers."""
+    return _likelihood_ratio(0, y_true, y_pred, pos_label, sample_weight, replace_undefined_by)
+
+
+def negative_likelihood_ratio(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """The second of `class_likelihood_ratios`, for tables and scorers."""
+    return _likelihood_ratio(1, y_true, y_pred, pos_label, sample_weight, replace_undefined_by)

@@ -119,8 +119,5 @@ def binary_counts(
     """
     check_pos_label(pos_label)
     data = Labelled(y_true, y_pred, sample_weight)
-    remedy = "Use multilabel_confusion_matrix to count each class against the rest."
-    counts, place = rates.with_positive_class(data.counts(), pos_label, remedy)
-    number = int if data.weights is None else float
-    fields = (counts.tp, counts.fp, counts.fn, counts.true_negatives())
-    return BinaryCounts(*(number(field[place]) for field in fields))
+    cells = rates.binary_cells(data.counts(), pos_label)
+    return BinaryCounts(*(map(int, cells) if data.weights is None else cells))

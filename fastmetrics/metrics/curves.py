@@ -1,10 +1,13 @@
 """Curves over every threshold of a score, and the area under any curve."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.errors import warn
 from fastmetrics.formulas import areas
 from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector, to_weights
 from fastmetrics.inputs.labels import Encoded, encode, to_labels
@@ -15,6 +18,7 @@ from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.ranks import Curve, rank
 from fastmetrics.states.sums import trapezoids
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _POS_LABEL = "The positive class. Needed unless the labels are within {0, 1} or {-1, 1}."
 
 
@@ -108,6 +112,20 @@ def det_curve(
     return areas.detection_errors(curve, drop_intermediate)
 
 
+def _tolerating_positional_options(function: _Function) -> _Function:
+    """scikit-learn 1.9 still takes these two options by position, with a warning."""
+
+    @functools.wraps(function)
+    def tolerant(y_true: Any, y_score: Any, *extra: Any, **options: Any) -> Any:
+        if extra:
+            warn("Pass pos_label and sample_weight by keyword.", FutureWarning)
+        named = dict(zip(("pos_label", "sample_weight")[: len(extra)], extra, strict=True))
+        return function(y_true, y_score, **named, **options)
+
+    return cast(_Function, tolerant)
+
+
+@_tolerating_positional_options
 @documented(pos_label=_POS_LABEL)
 def confusion_matrix_at_thresholds(
     y_true: ArrayLike,

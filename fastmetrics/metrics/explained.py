@@ -165,7 +165,7 @@ def d2_pinball_score(
     sums = checked_sums(y, p, weights, losses.pinball, None, alpha)
     best = quantiles(y, None, weights, alpha)
     baseline = sum_terms(y, None, weights, losses.pinball, None, alpha, best)
-    return scalar_or_array(formulas.d2_of_quantile(sums, baseline, multioutput))
+    return scalar_or_array(formulas.d2_of_quantile(sums, baseline.loss, multioutput))
 
 
 @documented()

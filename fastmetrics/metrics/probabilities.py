@@ -13,7 +13,8 @@ from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics import scored
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.calibration import MAX_BINS, sum_gaps
-from fastmetrics.states.counts import count_classes
+from fastmetrics.states.counts import Counts, count_classes
+from fastmetrics.states.indicators import count_by_label
 
 _COLUMNS = {"labels": "The class of each column, ascending. Needed when y_true lacks one."}
 _POSITIVE = {
@@ -31,8 +32,8 @@ def _either_name(y_proba: Any, y_pred: Any) -> Any:
     return y_pred
 
 
-def _class_weights(codes: Array, weights: Array | None) -> Array:
-    return count_classes(codes, codes, weights).tp
+def count_truth(codes: Array, weights: Array | None) -> Counts:
+    return (count_classes if codes.ndim == 1 else count_by_label)(codes, codes, weights)
 
 
 @documented(**_COLUMNS, **_OLD_NAME)
@@ -56,7 +57,9 @@ def log_loss(
     0.693147
     """
     y_proba = _either_name(y_proba, y_pred)
-    truth, probabilities, weights = scored.read_scores(y_true, y_proba, sample_weight, "y_proba")
+    truth, probabilities, weights = scored.read_scores(
+        y_true, y_proba, sample_weight, "y_proba", marks=True
+    )
     codes = align_with_columns(truth, labels, probabilities, "y_proba").codes
     sums = scored.sum_losses(scored.log_loss_terms(codes, probabilities), weights, "y_proba")
     return formulas.mean_loss(sums, normalize=normalize)
@@ -81,12 +84,14 @@ def d2_log_loss_score(
     0.584963
     """
     y_proba = _either_name(y_proba, y_pred)
-    truth, probabilities, weights = scored.read_scores(y_true, y_proba, sample_weight, "y_proba")
+    truth, probabilities, weights = scored.read_scores(
+        y_true, y_proba, sample_weight, "y_proba", marks=True
+    )
     if len(probabilities) < 2:
         return formulas.too_few_rows(1, np.nan, "D²")
     codes = align_with_columns(truth, labels, probabilities, "y_proba").codes
     sums = scored.sum_losses(scored.log_loss_terms(codes, probabilities), weights, "y_proba")
-    baseline = formulas.prior_log_loss(_class_weights(codes, weights))
+    baseline = formulas.prior_log_loss(count_truth(codes, weights))
     return float(formulas.d2(sums.loss, baseline, sums.rows))
 
 
@@ -119,7 +124,9 @@ def brier_score_loss(
     >>> brier_score_loss([0, 1], [0.25, 0.75])
     0.0625
     """
-    truth, probabilities, weights = scored.read_scores(y_true, y_proba, sample_weight, "y_proba")
+    truth, probabilities, weights = scored.read_scores(
+        y_true, y_proba, sample_weight, "y_proba", marks=True
+    )
     codes = scored.outcome_codes(truth, probabilities, labels, pos_label)
     sums = scored.sum_losses(scored.brier_terms(codes, probabilities), weights, "y_proba")
     return brier_scale(probabilities, scale_by_half) * formulas.mean_loss(sums)
@@ -143,12 +150,14 @@ def d2_brier_score(
     >>> d2_brier_score([0, 1], [0.25, 0.75])
     0.75
     """
-    truth, probabilities, weights = scored.read_scores(y_true, y_proba, sample_weight, "y_proba")
+    truth, probabilities, weights = scored.read_scores(
+        y_true, y_proba, sample_weight, "y_proba", marks=True
+    )
     if len(probabilities) < 2:
         return formulas.too_few_rows(1, np.nan, "D²")
     codes = scored.outcome_codes(truth, probabilities, labels, pos_label)
     sums = scored.sum_losses(scored.brier_terms(codes, probabilities), weights, "y_proba")
-    baseline = formulas.prior_brier(_class_weights(codes, weights))
+    baseline = formulas.prior_brier(count_truth(codes, weights))
     return float(formulas.d2(brier_scale(probabilities, False) * sums.loss, baseline, sums.rows))
 
 

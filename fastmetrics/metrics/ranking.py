@@ -128,11 +128,13 @@ def require_rows_sum_to_one(codes: Array, scores: Array) -> None:
         )
 
 
-def pairwise_wins(codes: Array, scores: Array) -> tuple[Array, Array]:
-    """``wins[a, b]`` by class a's scores, and the rows of each class."""
+def _pairwise_areas(codes: Array, scores: Array) -> Areas:
+    """Each class against each other by its own scores, with one sort a class."""
     classes, carried = scores.shape[1], codes + 1.0
     wins = [rank(scores[:, c], codes == c, carried).wins_by_class(classes) for c in range(classes)]
-    return np.array(wins), np.bincount(codes, minlength=classes).astype(np.float64)
+    sizes = np.bincount(codes, minlength=classes).astype(np.float64)
+    own, other = np.nonzero(~np.eye(classes, dtype=bool))
+    return Areas(sizes[own], sizes[other], np.array(wins)[own, other], None, None)
 
 
 @documented(
@@ -174,7 +176,7 @@ def roc_auc_score(
         truth = align_with_columns(truth, labels, scores, "y_score")
         require_rows_sum_to_one(truth.codes, scores)
         if multi_class == "ovo":
-            return float(formulas.one_versus_one(*pairwise_wins(truth.codes, scores), average))
+            return float(formulas.one_versus_one(_pairwise_areas(truth.codes, scores), average))
     return _averaged(
         lambda areas: formulas.roc_area(areas, limit), truth, scores, weights, average, limit
     )

@@ -25,7 +25,7 @@ def scalar_or_array(value: Any) -> Any:
 def _mean_loss_metric(
     name: str, loss: Any, formula: Any, parameter: float, description: str
 ) -> Any:
-    """The public function for `formula` over the sum of `loss`. They all have the same parameters."""
+    """The public function for `formula` over the sum of `loss`. They share their parameters."""
 
     def metric(
         y_true: ArrayLike,

@@ -1,13 +1,19 @@
 """Class labels beside scores or probabilities, reduced to per-row terms that can be summed."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastmetrics.errors import undefined, warn
-from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector_or_matrix, to_weights
-from fastmetrics.inputs.labels import Encoded, encode, holds_text, preview, to_label_list
+from fastmetrics.inputs.arrays import (
+    count_rows,
+    require_finite,
+    require_same_shape,
+    to_vector_or_matrix,
+    to_weights,
+)
+from fastmetrics.inputs.labels import Encoded, encode, holds_text, preview, to_label_list, to_labels
 from fastmetrics.inputs.options import check_integer
 from fastmetrics.inputs.scores import epsilon, orderable, require_probabilities, rounding
 from fastmetrics.inputs.targets import (
@@ -20,39 +26,24 @@ from fastmetrics.inputs.targets import (
 )
 from fastmetrics.kernels import losses, matrices
 from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.sums import Term
 from fastmetrics.metrics.ranking import require_score_matrix, require_score_vector
 from fastmetrics.states.matrices import row_terms
-from fastmetrics.states.sums import Sums, sum_terms
+from fastmetrics.states.sums import Sums, Terms, sum_terms
 
 _USE_MATRIX = "Give the predictions a column for each class."
 
 
-class Terms(NamedTuple):
-    """Each row's loss is ``loss(y, p, parameter)``."""
-
-    y: Array
-    p: Array | None
-    loss: Term = losses.truth
-    parameter: float = 0.0
-
-
 def read_scores(
-    y_true: Any, y_score: Any, sample_weight: Any, name: str
+    y_true: Any, y_score: Any, sample_weight: Any, name: str, *, marks: bool = False
 ) -> tuple[Encoded, Array, Array | None]:
-    """The truth may be labels or one-hot rows."""
-    truth, scores = read_target(y_true, "y_true"), to_vector_or_matrix(y_score, name)
+    """With `marks`, the truth may be a matrix of 0 and 1, which then stands in for the codes."""
+    truth = (read_target if marks else to_labels)(y_true, "y_true")
+    scores = to_vector_or_matrix(y_score, name)
     weights = to_weights(sample_weight, count_rows(range(truth.shape[0]), scores, name))
     if truth.ndim == 1:
         return encode(truth, "y_true"), scores, weights
-    marks = to_indicator(truth, "y_true")
-    codes = marks.argmax(axis=1)
-    if np.count_nonzero(marks) != len(marks) or not marks[np.arange(len(marks)), codes].all():
-        raise ValueError(
-            "y_true is a matrix whose rows don't each mark exactly one class. For multilabel "
-            f"data, score each column, or pass both y_true and {name} flattened."
-        )
-    return Encoded(np.arange(marks.shape[1]), codes), scores, weights
+    require_same_shape(truth, scores, name)
+    return Encoded(np.arange(truth.shape[1]), to_indicator(truth, "y_true")), scores, weights
 
 
 def sum_losses(terms: Terms, weights: Array | None, name: str) -> Sums:
@@ -65,7 +56,9 @@ def sum_losses(terms: Terms, weights: Array | None, name: str) -> Sums:
 
 
 def probability_terms(term: matrices.RowTerm, codes: Array, probabilities: Array) -> Array:
-    terms, outside, sum_error = row_terms(term, codes, probabilities, "y_proba")
+    terms, outside, sum_error = row_terms(
+        term, codes, probabilities, "y_proba", epsilon(probabilities)
+    )
     if outside:
         require_probabilities(probabilities, "y_proba")
     if sum_error > math.sqrt(rounding(probabilities)) + 1e-8:
@@ -77,6 +70,8 @@ def log_loss_terms(codes: Array, probabilities: Array) -> Terms:
     clip = epsilon(probabilities)
     if probabilities.ndim == 1:
         return Terms(codes.astype(bool, copy=False), probabilities, losses.surprise, clip)
+    if codes.ndim == 2:
+        return Terms(probability_terms(matrices.marked_surprise, codes, probabilities), None)
     of_truth = probability_terms(matrices.true_score, codes, probabilities)
     return Terms(np.ones(len(codes), bool), of_truth, losses.surprise, clip)
 
@@ -97,8 +92,9 @@ def outcome_codes(truth: Encoded, probabilities: Array, labels: Any, pos_label: 
 def brier_terms(codes: Array, probabilities: Array) -> Terms:
     """For a vector, the squared error of the positive column alone."""
     if probabilities.ndim == 1:
-        return Terms(codes, probabilities, losses.squared_probability)
-    return Terms(probability_terms(matrices.squared_distance, codes, probabilities), None)
+        return Terms(codes, probabilities, losses.squared_probability, 1.0)
+    term = matrices.squared_distance if codes.ndim == 1 else matrices.marked_squared_distance
+    return Terms(probability_terms(term, codes, probabilities), None)
 
 
 def calibration_pairs(codes: Array, probabilities: Array) -> tuple[Array, Array]:
@@ -148,7 +144,7 @@ def top_k_terms(truth: Encoded, scores: Array, labels: Any, k: int) -> Terms:
     if k >= len(classes):
         undefined(1.0, f"k is {k} and there are {len(classes)} classes, so every row is a hit.")
     if scores.ndim == 2:
-        limit = min(k, len(classes))
+        limit = float(min(k, len(classes)))
         return Terms(
             row_terms(matrices.within_top, codes, orderable(scores)[0], "y_score", limit)[0], None
         )

@@ -57,9 +57,10 @@ def require_domain(y: Array, p: Array, loss: Term, power: float) -> None:
         return
     for name, values, bound, inclusive in rules:
         if (least := values.min()) < bound or (least == bound and not inclusive):
+            wanted = f"{'from' if inclusive else 'above'} {bound}"
             raise ValueError(
-                f"{name} holds {least}, but {metric} needs values {'from' if inclusive else 'above'} "
-                f"{bound}. Clip them, or choose another metric."
+                f"{name} holds {least}, but {metric} needs values {wanted}. "
+                "Clip them, or choose another metric."
             )
 
 

@@ -8,7 +8,7 @@ from fastmetrics.inputs.arrays import require_finite, require_total_weight
 from fastmetrics.inputs.scores import require_probabilities
 from fastmetrics.kernels.calibration import add_gaps
 from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import BOOL, FLOAT64, count_spans, feed_spans, float_dtype
+from fastmetrics.kernels.rows import BOOL, FLOAT64, INT32, count_spans, feed_spans, float_dtype
 
 MAX_BINS = 1_000_000
 
@@ -20,12 +20,25 @@ class Gaps(NamedTuple):
     weight: Array
 
 
-def sum_gaps(outcomes: Array, probabilities: Array, weights: Array | None, bins: int) -> Gaps:
-    states = np.zeros((count_spans(len(outcomes), 4 * bins), 2, bins, 2))
-    dtypes = (BOOL, float_dtype(probabilities), FLOAT64)
-    if feed_spans(add_gaps, (outcomes, probabilities, weights), dtypes, states):
+def fill_gaps(
+    outcomes: Array,
+    probabilities: Array,
+    weights: Array | None,
+    bins: int,
+    groups: Array | None = None,
+    group_count: int = 1,
+) -> Array:
+    """The gap and the weight, as (groups, bins, 2)."""
+    cells = group_count * bins
+    states = np.zeros((count_spans(len(outcomes), 4 * cells), 2, cells, 2))
+    dtypes = (BOOL, float_dtype(probabilities), FLOAT64, INT32)
+    if feed_spans(add_gaps, (outcomes, probabilities, weights, groups), dtypes, states, bins):
         require_probabilities(probabilities, "y_proba")
-    gaps = Gaps(*states[:, 0].sum(axis=0).T)
+    return states[:, 0].sum(axis=0).reshape(group_count, bins, 2)
+
+
+def sum_gaps(outcomes: Array, probabilities: Array, weights: Array | None, bins: int) -> Gaps:
+    gaps = Gaps(*fill_gaps(outcomes, probabilities, weights, bins)[0].T)
     if weights is not None:
         if not np.isfinite(gaps.weight).all():
             require_finite(sample_weight=weights)

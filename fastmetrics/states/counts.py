@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.inputs.arrays import require_finite, require_some_weight
-from fastmetrics.inputs.containers import Categories, Column
-from fastmetrics.inputs.labels import comparable, encode, label_dtype, locate, preview
+from fastmetrics.inputs.containers import Column
+from fastmetrics.inputs.labels import Encoded, comparable, encode, label_dtype, locate, preview
 from fastmetrics.kernels.counts import (
     LARGEST_DIRECT_LABEL,
     MARGIN_FIELDS,
@@ -30,6 +30,7 @@ SMALL_ROWS = TILE_ROWS  # up to here, a guess at the labels' range beats a look 
 GUESSED_WIDTH = 32
 TABLE_WIDTH = 64  # up to here a table, with one update a row, is the quickest way to margins
 _PROBE_ROWS = 1024
+Labels = Column | Encoded
 _NAMES = ("y_true", "y_pred")
 _Dtypes = tuple[np.dtype, np.dtype, np.dtype]
 
@@ -68,9 +69,9 @@ def sum_of_others(values: Array) -> Array:
     return others
 
 
-def _kernel_dtypes(truth: Column, predicted: Column) -> _Dtypes | None:
+def _kernel_dtypes(truth: Labels, predicted: Labels) -> _Dtypes | None:
     """How kernels read both columns and the weights, or None if they must be encoded first."""
-    if isinstance(truth, Categories) or isinstance(predicted, Categories):
+    if not isinstance(truth, np.ndarray) or not isinstance(predicted, np.ndarray):
         return None
     first, second = truth.dtype, predicted.dtype
     if (
@@ -181,7 +182,7 @@ def _typed(labels: Array, truth: Any, predicted: Any) -> Array:
 
 
 def encode_together(
-    truth: Column, predicted: Column, names: tuple[str, str] = _NAMES
+    truth: Labels, predicted: Labels, names: tuple[str, str] = _NAMES
 ) -> tuple[Array, Array, Array]:
     """The classes of both columns, and each column's codes into them."""
     first, second = encode(truth, names[0]), encode(predicted, names[1])
@@ -194,7 +195,7 @@ def encode_together(
     )
 
 
-def _code_cells(
+def code_cells(
     truth: Array, predicted: Array, weights: Array | None, width: int, margins: bool
 ) -> Array:
     dtype = label_dtype(np.promote_types(truth.dtype, predicted.dtype))
@@ -204,7 +205,7 @@ def _code_cells(
 
 
 def count_classes(
-    truth: Column, predicted: Column, weights: Array | None, names: tuple[str, str] = _NAMES
+    truth: Labels, predicted: Labels, weights: Array | None, names: tuple[str, str] = _NAMES
 ) -> Counts:
     """Count the classes that occur in either column, in memory linear in their number."""
     dtypes = _kernel_dtypes(truth, predicted)
@@ -225,8 +226,8 @@ def require_table_fits(classes: int) -> None:
 
 
 def count_table(
-    truth: Column,
-    predicted: Column,
+    truth: Labels,
+    predicted: Labels,
     weights: Array | None,
     labels: Array | None = None,
     names: tuple[str, str] = _NAMES,
@@ -271,15 +272,15 @@ def _require_overlap(labels: Array, true_classes: Array, name: str) -> None:
 
 
 def _count_encoded_table(
-    truth: Column,
-    predicted: Column,
+    truth: Labels,
+    predicted: Labels,
     weights: Array | None,
     labels: Array | None,
     names: tuple[str, str],
 ) -> Table:
     if labels is None:
         head = 4 * MAX_TABLE_CLASSES
-        if len(truth) > 4 * head and not isinstance(truth, Categories):
+        if isinstance(truth, np.ndarray) and len(truth) > 4 * head:
             require_table_fits(len(encode(truth[:head], names[0]).classes))  # refuse at once
         classes, true_codes, predicted_codes = encode_together(truth, predicted, names)
         require_table_fits(len(classes))
@@ -298,5 +299,5 @@ def _count_encoded_table(
             require_some_weight(weights)
             if not (weights := weights[kept]).any():
                 return Table(classes, np.zeros((len(classes), len(classes))))
-    cells = _code_cells(true_codes, predicted_codes, weights, len(classes), False)
+    cells = code_cells(true_codes, predicted_codes, weights, len(classes), False)
     return Table(classes, cells + 0.0 if weights is not None and cells.size <= 1 << 20 else cells)

@@ -30,7 +30,7 @@ from fastmetrics.states.ranks import Areas, list_areas, rank_lists, refuse_ranki
 
 
 def row_terms(
-    term: RowTerm, truth: Array, scores: Array, name: str, parameter: int = 0
+    term: RowTerm, truth: Array, scores: Array, name: str, parameter: float = 0.0
 ) -> tuple[Array, bool, float]:
     """Each row's term; whether any score is outside [0, 1]; and how far a row's sum is from 1."""
     terms, findings = np.empty(len(scores)), np.zeros((count_spans(scores.size), FINDINGS))

@@ -14,14 +14,14 @@ from fastmetrics.states.ranks import rank, rank_lists, spread_rows
 NARROWING_ROWS = 1 << 14  # from here, a sample first brackets the quantile
 
 
-def _refuse(y: Array, p: Array | None, weights: Array | None) -> NoReturn:
+def refuse_quantile(y: Array, p: Array | None, weights: Array | None) -> NoReturn:
     require_finite(y_true=y, y_pred=p, sample_weight=weights)
     require_unsigned_weights(weights)
     require_some_weight(weights)
     raise ValueError("y_true and y_pred differ by more than float64 holds. Scale them down.")
 
 
-def _values(y: Array, p: Array | None) -> Array:
+def quantile_values(y: Array, p: Array | None) -> Array:
     if p is None:
         return y
     with np.errstate(all="ignore"):
@@ -44,11 +44,11 @@ def quantiles(y: Array, p: Array | None, weights: Array | None, level: float) ->
             if y.ndim == 1
             else (each if each is None else each[:, start:stop] for each in (y, p))
         )
-        values, lists = _values(*columns).T.reshape(-1), stop - start
+        values, lists = quantile_values(*columns).T.reshape(-1), stop - start
         repeated = weights if weights is None or lists == 1 else np.tile(weights, lists)
         ranked = rank_lists(values, np.zeros(len(values), bool), lists, repeated)
         if ranked is None or not ranked[2][-1]:
-            _refuse(y, p, weights)
+            refuse_quantile(y, p, weights)
         read_quantiles(*ranked, level, 0.0, 0.0, found[start:stop])
 
     map_spans(fill, len(found), min(count_spans(4 * y.size), len(found)))
@@ -58,7 +58,7 @@ def quantiles(y: Array, p: Array | None, weights: Array | None, level: float) ->
 def _bracket(y: Array, p: Array | None, weights: Array | None, level: float) -> tuple[float, float]:
     """Two values that very likely enclose the quantile."""
     rows = spread_rows(len(y), int(len(y) ** (2 / 3) / 2))
-    sample = _values(y[rows], None if p is None else p[rows])
+    sample = quantile_values(y[rows], None if p is None else p[rows])
     shares = np.ones(len(rows)) if weights is None else weights[rows].astype(np.float64)
     if not (np.isfinite(sample).all() and shares.min() >= 0 and 0 < shares.max() < math.inf):
         return -math.inf, math.inf
@@ -79,7 +79,7 @@ def _narrowed_quantile(y: Array, p: Array | None, weights: Array | None, level: 
         tally, kept = np.zeros(4), np.empty((1 + (weights is not None), stop - start + 1))
         outputs = kept[0], None if weights is None else kept[1]
         if feed(keep_between, (y, p, weights), dtypes, start, stop, tally, low, high, *outputs):
-            _refuse(y, p, weights)
+            refuse_quantile(y, p, weights)
         return tally, kept[:, : int(tally[KEPT])].copy()
 
     for low, high in (_bracket(y, p, weights, level), (-math.inf, math.inf)):  # noqa: B007
@@ -89,13 +89,13 @@ def _narrowed_quantile(y: Array, p: Array | None, weights: Array | None, level: 
         )
         total = below + inside + above
         if not total:
-            _refuse(y, p, weights)
+            refuse_quantile(y, p, weights)
         clear = 1e-9 * total  # a quantile at the edge might average in a value outside
         low_enough = not below or below + clear < level * total
         if inside and low_enough and (not above or above + clear < (1 - level) * total):
             break
     kept = np.concatenate(pieces, axis=1)
     ranks = rank(kept[0], np.zeros(kept.shape[1], bool), None if weights is None else kept[1])
-    found, bounds = np.empty(1), np.array([0, ranks.rows_above_zero, ranks.bounds[-1]])
-    read_quantiles(ranks.keys, ranks.weights, bounds, level, below, above, found)
+    found = np.empty(1)
+    read_quantiles(*ranks.as_list(), level, below, above, found)
     return found.item()

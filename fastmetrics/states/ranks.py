@@ -83,7 +83,7 @@ class Ranks(NamedTuple):
     def curve(self) -> Curve:
         keys, weights, bounds, rows_above_zero, totals = self
         if totals is None:
-            tasks, ends = [(0, 2)], [1, len(keys) + 1]
+            tasks, ends = [(0, 2)], [1, bounds[2] - bounds[0] + 1]
         else:
             tasks = _bucket_ranges(bounds)
             before = np.concatenate(([1], 1 + totals[:, 2].cumsum())).astype(np.int64)
@@ -108,6 +108,10 @@ class Ranks(NamedTuple):
             run_tasks(lift, len(tasks) - 1)
         return Curve(*(each[:points] for each in curve))
 
+    def as_list(self) -> tuple[Array, Array | None, Array]:
+        """In the form that `rank_lists` gives: only the change of sign needs a bound."""
+        return self.keys, self.weights, np.array([0, self.rows_above_zero, self.bounds[-1]])
+
     def wins_by_class(self, classes: int) -> Array:
         """Pairs that the positives win against each class. Weights must be class codes plus one."""
         wins = np.zeros(classes)
@@ -131,22 +135,27 @@ def refuse_ranking(scores: Array, weights: Array | None) -> NoReturn:
 def rank_lists(
     scores: Array,
     positive: Array,
-    lists: int,
+    lists: int | Array,
     weights: Array | None = None,
     gains: Array | None = None,
 ) -> tuple[Array, Array | None, Array] | None:
-    """Sort consecutive lists of equal length on this thread, each into two buckets.
+    """Sort consecutive lists on this thread, each into two buckets.
 
+    `lists` is their number, if their lengths are equal, or else their edges.
     Return their keys, their weights or gains, and the bounds; or None for bad input.
     """
-    rows = len(scores)
+    rows, edges = len(scores), None
+    if isinstance(lists, int):
+        longest = rows // lists
+    else:
+        edges, lists, longest = lists, len(lists) - 1, int(np.diff(lists).max())
     carries = weights is not None or gains is not None
     keys, bounds = np.empty(rows, np.int64), np.empty(2 * lists + 1, np.int64)
     payload = np.empty(rows) if carries else None
     scores, positive = plain(scores, float_dtype(scores)), plain(positive, BOOL)
-    if packing.pack_lists(scores, positive, weights, gains, keys, payload, bounds):
+    if packing.pack_lists(scores, positive, weights, gains, edges, keys, payload, bounds):
         return None
-    _sort(keys, payload, bounds, rows // lists)
+    _sort(keys, payload, bounds, longest)
     return keys, payload, bounds
 
 

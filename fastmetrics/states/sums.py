@@ -20,6 +20,8 @@ from fastmetrics.kernels.rows import (
 )
 from fastmetrics.kernels.sums import (
     FIELDS,
+    MASS,
+    WEIGHT,
     Term,
     add_trapezoids,
     merge_sums,
@@ -54,7 +56,17 @@ class Sums(NamedTuple):
         return math.isfinite(check) if type(check) is float else bool(np.isfinite(check).all())
 
 
-def _dtypes(y: Array, p: Array | None) -> tuple[np.dtype, np.dtype, np.dtype]:
+class Terms(NamedTuple):
+    """What to sum: each row's ``loss(y, p, parameter)``, and the moments of any `value`."""
+
+    y: Array
+    p: Array | None
+    loss: Term = losses.truth
+    parameter: float = 0.0
+    value: Term | None = None
+
+
+def term_dtypes(y: Array, p: Array | None) -> tuple[np.dtype, np.dtype, np.dtype]:
     """Inputs are read as they lie if they are alike, or if the truth is a mask."""
     if y.dtype == FLOAT64:
         return FLOAT64, FLOAT64, FLOAT64
@@ -63,6 +75,33 @@ def _dtypes(y: Array, p: Array | None) -> tuple[np.dtype, np.dtype, np.dtype]:
         return BOOL, other, FLOAT64
     shared = FLOAT32 if other == FLOAT32 == float_dtype(y) else FLOAT64
     return shared, shared, FLOAT64
+
+
+def merged_sums(parts: Array, places: Array, count: int) -> Array:
+    states = np.zeros((count, *parts.shape[1:]))
+    merge_sums(parts, places, states)
+    return states
+
+
+def fill_sums(
+    y: Array,
+    p: Array | None,
+    weights: Array | None,
+    loss: Term,
+    value: Term | None,
+    parameter: Any,
+    constant: Any,
+) -> Array:
+    """The kernel's own (outputs, FIELDS) state; see `sums_kernel`."""
+    kernel, outputs = sums_kernel(loss, value), 1 if y.ndim == 1 else y.shape[1]
+    arrays, dtypes = (y, p, weights), term_dtypes(y, p)
+    if y.size < 2 * SPAN_CELLS:
+        state = np.zeros((outputs, FIELDS))
+        feed(kernel, arrays, dtypes, 0, len(y), state, parameter, constant)
+        return state
+    parts = np.zeros((count_spans(y.size, 4 * FIELDS * outputs), outputs, FIELDS))
+    feed_spans(kernel, arrays, dtypes, parts, parameter, constant)
+    return merged_sums(parts, np.zeros(len(parts), np.int64), 1)[0]
 
 
 def sum_terms(
@@ -74,26 +113,18 @@ def sum_terms(
     parameter: Any = 0.0,
     constant: Any = 0.0,
 ) -> Sums:
-    """Sum `loss` and the moments of `value` (see `sums_kernel`).
+    """Sum `loss` and the moments of `value`.
 
     Bad rows show as sums that are not finite: the caller knows their names and domain.
     """
-    kernel, rows, outputs = sums_kernel(loss, value), len(y), 1 if y.ndim == 1 else y.shape[1]
-    arrays, dtypes = (y, p, weights), _dtypes(y, p)
-    if y.size < 2 * SPAN_CELLS:
-        state = np.zeros((outputs, FIELDS))
-        feed(kernel, arrays, dtypes, 0, rows, state, parameter, constant)
-    else:
-        states = np.zeros((count_spans(y.size, 4 * FIELDS * outputs), outputs, FIELDS))
-        feed_spans(kernel, arrays, dtypes, states, parameter, constant)
-        merge_sums(states)
-        state = states[0]
-    fields = state.tolist()[0] if y.ndim == 1 else list(np.ascontiguousarray(state.T))
+    state = fill_sums(y, p, weights, loss, value, parameter, constant)
     if weights is not None:
         # Weights that cancel to rounding noise have no mean either.
-        weight, mass = state.item(0), state.item(FIELDS - 1)
+        weight, mass = state.item(WEIGHT), state.item(MASS)
         require_total_weight(0.0 if abs(weight) <= 1e-15 * mass < math.inf else weight, weights)
-    return Sums(*fields, rows)
+    fields = state.tolist()[0] if y.ndim == 1 else list(np.ascontiguousarray(state.T))
+    fields.append(len(y))
+    return Sums._make(fields)
 
 
 def sum_rows(terms: Array, weights: Array | None) -> Sums:
@@ -106,12 +137,12 @@ def sum_rows(terms: Array, weights: Array | None) -> Sums:
 
 def largest_error(y: Array, p: Array) -> float:
     largest = np.zeros((count_spans(len(y)), 1))
-    feed_spans(raise_largest_error, (y, p), _dtypes(y, p)[:2], largest)
+    feed_spans(raise_largest_error, (y, p), term_dtypes(y, p)[:2], largest)
     return largest.item() if len(largest) == 1 else float(largest.max())
 
 
 def trapezoids(x: Array, y: Array) -> list[float]:
     """The signed area under the points, and how often x rises and falls."""
-    states, dtype = np.zeros((count_spans(len(x)), 3)), _dtypes(x, y)[1]
+    states, dtype = np.zeros((count_spans(len(x)), 3)), term_dtypes(x, y)[1]
     feed_spans(add_trapezoids, (x[:-1], y[:-1], x[1:], y[1:]), (dtype,) * 4, states)
     return (states[0] if len(states) == 1 else states.sum(axis=0)).tolist()

@@ -1,0 +1,1 @@
+"""Many metrics, models and groups at once: in memory, as a stream, or on Dask."""

@@ -1,0 +1,242 @@
+"""`evaluate` on Dask: summarise each partition, and merge in a tree.
+
+Exact areas are split by range of score, so that no process ever holds all the rows.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastmetrics.catalogue.needs import Cells, Need
+from fastmetrics.catalogue.rank_needs import Ranked, RankedAreas
+from fastmetrics.catalogue.reading import VALUE
+from fastmetrics.catalogue.requests import Requests
+from fastmetrics.catalogue.task import Settings, Truth, union
+from fastmetrics.evaluation import summaries
+from fastmetrics.evaluation.models import default_metrics
+from fastmetrics.evaluation.results import Results
+from fastmetrics.evaluation.summaries import Summary
+from fastmetrics.inputs.arrays import count_rows
+from fastmetrics.inputs.containers import to_array
+from fastmetrics.kernels.jit import Array
+from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE
+from fastmetrics.states.rankings import KeptScores
+
+RANGE_ROWS = 1 << 21  # scores that one task sorts
+_FAN_IN = 8
+_ROWS_A_SAMPLE = 4096
+
+_Key = tuple[Any, str, int]  # model, mode, problem
+_Stores = dict[_Key, KeptScores]
+
+
+def _as_dask_array(data: Any, name: str) -> Any:
+    if hasattr(data, "to_dask_array"):
+        return data.to_dask_array(lengths=True)
+    if not dask.is_dask_collection(data):
+        return da.from_array(to_array(data, name), chunks=-1, name=False)
+    return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
+
+
+def _partitions(inputs: dict[Any, Any]) -> tuple[list[dict[Any, Any]], int]:
+    """The inputs as delayed blocks of the same rows, none empty; and the largest size."""
+    arrays = {
+        key: _as_dask_array(data, str(key)) for key, data in inputs.items() if data is not None
+    }
+    for key, array in arrays.items():
+        name = key if isinstance(key, str) else f"y_pred of {key[0]!r}"
+        count_rows(range(arrays["y_true"].shape[0]), range(array.shape[0]), name)
+    chunks = tuple(size for size in max((a.chunks[0] for a in arrays.values()), key=len) if size)
+    blocks = {
+        key: array.rechunk((chunks, *[-1] * (array.ndim - 1))).to_delayed().ravel()
+        for key, array in arrays.items()
+    }
+    parts = [{key: each[index] for key, each in blocks.items()} for index in range(len(chunks))]
+    return parts, max(array.size for array in arrays.values())
+
+
+def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+def _tree(function: Callable[[list[Any]], Any], parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        parts = [_task(function, parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
+    return parts[0]
+
+
+def _open(
+    part: dict[Any, Any], settings: Settings, classes: Array | None
+) -> tuple[Truth, dict[Any, Any]]:
+    truth = Truth.read(part["y_true"], part.get("by"), part.get("sample_weight"), settings)
+    return truth.knowing(classes), {
+        key[0]: data for key, data in part.items() if isinstance(key, tuple)
+    }
+
+
+def _classes(y_true: Array) -> Array:
+    return Truth.read(y_true, None, None, Settings()).classes
+
+
+def _united(parts: list[Array]) -> Array:
+    return functools.reduce(lambda a, b: union(a, b, ("y_true", "y_true")), parts)
+
+
+def _summarise(part: dict[Any, Any], classes: Array | None, requests: Requests) -> Summary:
+    return summaries.summarise(*_open(part, requests.settings, classes), requests, {}, True)
+
+
+def _default_metrics(part: dict[Any, Any], classes: Array | None, settings: Settings) -> list[str]:
+    return default_metrics(*_open(part, settings, classes))
+
+
+def _stores(summary: Summary) -> _Stores:
+    return {
+        (name, mode, index): store
+        for name, model in summary.models.items()
+        for mode, stores in model.scores.items()
+        for index, store in enumerate(stores)
+    }
+
+
+def _without_scores(summary: Summary) -> Summary:
+    return summary._replace(
+        models={name: m._replace(scores={}) for name, m in summary.models.items()}
+    )
+
+
+def _samples(summary: Summary) -> dict[_Key, Array]:
+    return {
+        key: s.sample(s.rows // _ROWS_A_SAMPLE + 1).scores for key, s in _stores(summary).items()
+    }
+
+
+def _splitters(samples: list[dict[_Key, Array]], ranges: int) -> dict[_Key, Array]:
+    pooled = {key: np.concatenate([[0.0], *(each[key] for each in samples)]) for key in samples[0]}
+    return {
+        key: np.quantile(scores, np.arange(1, ranges) / ranges, method="lower")
+        for key, scores in pooled.items()
+    }
+
+
+def _split(summary: Summary, splitters: dict[_Key, Array], groups: Array | None) -> list[_Stores]:
+    """The partition's scores by range, from the highest down, under the whole data's groups."""
+    places, count = (
+        summaries.places_among(summary.groups, groups),
+        1 if groups is None else len(groups),
+    )
+    pieces = {
+        key: s.regrouped(places, count).split(splitters[key]) for key, s in _stores(summary).items()
+    }
+    return [dict(zip(pieces, each, strict=True)) for each in zip(*pieces.values(), strict=True)]
+
+
+def _joined(pieces: list[_Stores], groups: int) -> _Stores:
+    return {key: KeptScores.join([each[key] for each in pieces], groups) for key in pieces[0]}
+
+
+def _weights_through(
+    stores: _Stores, above: dict[_Key, Array] | None, groups: int
+) -> dict[_Key, Array]:
+    return {
+        key: s.class_weights(groups) + (above[key] if above else 0.0) for key, s in stores.items()
+    }
+
+
+def _areas_through(
+    stores: _Stores,
+    above: dict[_Key, Array] | None,
+    totals: dict[_Key, Array] | None,
+    needs: list[RankedAreas],
+    groups: int,
+) -> dict[tuple[_Key, Need], Array]:
+    """What one range adds to each need's areas."""
+    added = {}
+    for key, store in stores.items():
+        ranking, start = store.ranking(groups), above[key] if above else np.zeros((groups, 2))
+        for need in (each for each in needs if each.mode == key[1]):
+            limits = (
+                need.max_fpr * totals[key][:, NEGATIVE] if totals and need.max_fpr < 1 else None
+            )
+            areas = ranking.areas(limits, start)
+            areas[:, [POSITIVE, NEGATIVE]] = store.class_weights(groups)
+            added[key, need] = areas
+    return added
+
+
+def _summed(parts: list[dict[Any, Array]]) -> dict[Any, Array]:
+    return {key: sum(each[key] for each in parts) for key in parts[0]}
+
+
+def _with_areas(summary: Summary, areas: dict[tuple[_Key, Need], Array]) -> Summary:
+    problems: dict[tuple[Any, Need], list[Array]] = {}
+    for ((name, _, _), need), array in areas.items():
+        problems.setdefault((name, need), []).append(array)
+    models = {
+        name: model._replace(cells=dict(model.cells)) for name, model in summary.models.items()
+    }
+    for (name, need), arrays in problems.items():
+        models[name].cells[need] = Cells(np.stack(arrays, axis=1))
+    return summary._replace(models=models)
+
+
+def _by_score_range(
+    parts: list[Any], merge: Callable[..., Any], needs: list[Any], ranges: int
+) -> Any:
+    whole = _tree(merge, [_task(_without_scores, part) for part in parts])
+    splitters = _task(_splitters, [_task(_samples, part) for part in parts], ranges)
+    keys, groups = whole.groups, _task(len, whole.sizes)
+    split = [_task(_split, part, splitters, keys) for part in parts]
+    joined = [
+        _task(_joined, [_task(operator.getitem, each, r) for each in split], groups)
+        for r in range(ranges)
+    ]
+    above: list[Any] = [None]
+    for stores in joined:
+        above.append(_task(_weights_through, stores, above[-1], groups))
+    totals = above[-1] if any(need.max_fpr < 1 for need in needs) else None
+    reduce = functools.partial(_areas_through, needs=needs)
+    added = [
+        dask.delayed(reduce)(*pair, totals, groups=groups)
+        for pair in zip(joined, above[:-1], strict=True)
+    ]
+    return _task(_with_areas, whole, _tree(_summed, added))
+
+
+def evaluate_on_dask(
+    y_true: Any,
+    predictions: Mapping[Any, Any],
+    metrics: Any,
+    by: Any,
+    sample_weight: Any,
+    settings: Settings,
+) -> Results:
+    models = {(name,): data for name, data in predictions.items()}
+    parts, cells = _partitions(
+        {"y_true": y_true, "by": by, "sample_weight": sample_weight, **models}
+    )
+    classes = None
+    if metrics is None:
+        # The first partition shows the task, but a classifier's classes need the whole truth.
+        metrics = _task(_default_metrics, parts[0], None, settings).compute()
+    requests = Requests(metrics, settings)
+    summaries.require_streamable(requests)
+    if requests.wants != {VALUE}:
+        classes = _tree(_united, [_task(_classes, part["y_true"]) for part in parts]).compute()
+    summarise = functools.partial(_summarise, classes=classes, requests=requests)
+    merge = functools.partial(summaries.merge, requests=requests)
+    leaves, ranked = (
+        [_task(summarise, part) for part in parts],
+        [n for n in requests.needs if isinstance(n, Ranked)],
+    )
+    ranges = -(-cells * len(predictions) // RANGE_ROWS)
+    if ranked and ranges > 1 and all(isinstance(need, RankedAreas) for need in ranked):
+        whole = _by_score_range(leaves, merge, ranked, ranges)
+    else:
+        whole = _tree(merge, leaves)
+    return _task(functools.partial(summaries.conclude, requests=requests), whole).compute().warned()

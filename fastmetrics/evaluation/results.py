@@ -1,0 +1,171 @@
+"""Values by model, metric and group."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastmetrics.catalogue.requests import Request, refuse_name
+from fastmetrics.errors import InvalidArgumentError, undefined
+from fastmetrics.evaluation.records import SHOWN_ROWS, Records, format_cell, omitted, printable
+from fastmetrics.inputs.groups import key_list
+from fastmetrics.kernels.jit import Array
+
+UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
+
+
+class MetricInfo(NamedTuple):
+    name: Any
+    direction: int  # 1 if higher is better, -1 if lower is, and 0 if unknown
+    identity: Any
+
+    @classmethod
+    def of(cls, request: Request) -> "MetricInfo":
+        return cls(request.name, request.direction, request.entry and request.identity)
+
+
+class Layout(NamedTuple):
+    """What was evaluated."""
+
+    task: str
+    positive: Any
+    models: list[Any]
+    metrics: list[MetricInfo]
+    groups: Array | None
+    rows: Array  # in each group
+
+
+def _index(what: str, wanted: Any, known: Sequence[Any]) -> int:
+    if wanted is UNSET and len(known) == 1:
+        return 0
+    if wanted is UNSET:
+        raise InvalidArgumentError(f"There are {len(known)} {what}s. Choose one with {what}=.")
+    if wanted not in known:
+        raise refuse_name(wanted, map(str, known), what)
+    return known.index(wanted)
+
+
+class Results(Records):
+    """A long table of metric values, from `evaluate`, `Accumulator` or `bootstrap`.
+
+    `to_records()` gives dictionaries with the keys ``model``, ``metric``, ``value`` and ``n``
+    (rows), and ``group`` when there are groups. `bootstrap` adds ``low``, ``high``,
+    ``standard_error``, ``method``, ``n_undefined`` and ``note``. `to_pandas()` gives the same as
+    a frame, and `value()` one number. `task` says what kind of task the data was read as, and
+    `pos_label` which class was positive.
+
+    Examples
+    --------
+    >>> from fastmetrics import evaluate
+    >>> evaluate([0, 1, 1, 1], [0, 1, 1, 0], "accuracy").to_records()
+    [{'model': 'model', 'metric': 'accuracy', 'value': 0.75, 'n': 4}]
+    """
+
+    def __init__(self, layout: Layout, columns: dict[str, list[Array]]) -> None:
+        # A column has one (models, groups) array for each metric.
+        self.layout, self._columns = layout, columns
+        self.task, self.pos_label, self.models = layout[:3]
+        self.metrics = [metric.name for metric in layout.metrics]
+
+    @functools.cached_property
+    def groups(self) -> list[Any] | None:
+        return None if self.layout.groups is None else key_list(self.layout.groups)
+
+    def __len__(self) -> int:
+        return len(self.models) * len(self.metrics) * len(self.layout.rows)
+
+    def _keys(self) -> dict[str, list[Any]]:
+        groups, metrics = len(self.layout.rows), len(self.metrics)
+        keys = {
+            "model": [model for model in self.models for _ in range(metrics * groups)],
+            "metric": [metric for metric in self.metrics for _ in range(groups)] * len(self.models),
+        }
+        if self.groups is not None:
+            keys["group"] = self.groups * (len(self.models) * metrics)
+        return keys
+
+    def _flat(self) -> dict[str, list[Any]]:
+        flat = {
+            name: np.stack(each, axis=1).ravel().tolist() for name, each in self._columns.items()
+        }
+        sizes = self.layout.rows.tolist() * (len(self.models) * len(self.metrics))
+        return {**self._keys(), "value": flat.pop("value"), "n": sizes, **flat}
+
+    def to_records(self) -> list[dict[str, Any]]:
+        flat = self._flat()
+        return [dict(zip(flat, row, strict=True)) for row in zip(*flat.values(), strict=True)]
+
+    def _metric_index(self, metric: Any) -> int:
+        if isinstance(metric, str) and metric in self.metrics:
+            return self.metrics.index(metric)
+        try:
+            request = Request(metric)
+        except InvalidArgumentError:
+            return _index("metric", metric, self.metrics)
+        identities = [info.identity for info in self.layout.metrics]
+        if request.entry and request.identity in identities:
+            return identities.index(request.identity)
+        return _index("metric", request.name, self.metrics)
+
+    def _place(self, metric: Any, model: Any, group: Any) -> tuple[int, tuple[int, int]]:
+        if self.groups is None and group is not UNSET and group is not None:
+            raise InvalidArgumentError("There are no groups: the rows were scored without by=.")
+        where = 0 if self.groups is None else _index("group", group, self.groups)
+        return self._metric_index(metric), (_index("model", model, self.models), where)
+
+    def value(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Any:
+        """One value. `model` and `group` are needed where there are several."""
+        index, place = self._place(metric, model, group)
+        return self._columns["value"][index].item(place)
+
+    def warned(self) -> Self:
+        """Give one warning for all the undefined values."""
+        values = self._columns["value"]
+        counts = [np.count_nonzero(np.isnan(v)) if v.dtype.kind == "f" else 0 for v in values]
+        if any(counts):
+            listed = ", ".join(
+                f"{name}" + f" ({count:,} of {values[0].size:,})" * (values[0].size > 1)
+                for name, count in zip(self.metrics, counts, strict=True)
+                if count
+            )
+            undefined(
+                np.nan,
+                f"Undefined, and so NaN: {listed}. The usual causes are a missing class, a class "
+                "that is never predicted, a constant target or too few rows.",
+            )
+        return self
+
+    def _cell(self, metric: int, place: tuple[int, int]) -> str:
+        return format_cell(self._columns["value"][metric].item(place))
+
+    def title(self) -> str:
+        positive = "" if self.pos_label is None else f", positive class {self.pos_label!r}"
+        return printable(
+            f"{self.task.capitalize()}{positive}, {int(self.layout.rows.sum()):,} rows"
+        )
+
+    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
+        groups, sizes = self.groups, self.layout.rows
+        places = itertools.islice(np.ndindex(len(self.models), len(sizes)), SHOWN_ROWS)
+        rows = [
+            [
+                printable(self.models[model]),
+                *([] if groups is None else [printable(groups[group]), f"{sizes[group]:,}"]),
+                *(self._cell(metric, (model, group)) for metric in range(len(self.metrics))),
+            ]
+            for model, group in places
+        ]
+        header = [
+            "model",
+            *([] if groups is None else ["group", "n"]),
+            *map(printable, self.metrics),
+        ]
+        return (
+            self.title(),
+            header,
+            rows,
+            1 + (groups is not None),
+            omitted(len(self.models) * len(sizes)),
+        )

@@ -1,0 +1,1 @@
+"""Uncertainty: intervals, comparisons and the bias-variance decomposition."""

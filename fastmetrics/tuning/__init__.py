@@ -1,0 +1,1 @@
+"""Hyperparameter search: scorers, thresholds, and a diagnosis of fit."""

@@ -1,0 +1,13 @@
+import pytest
+from hypothesis import settings
+
+import fastmetrics as fm
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    fm.set_num_threads(None)
