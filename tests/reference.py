@@ -18,8 +18,9 @@ def mean(values, w):
 
 
 def centred(values, w):
-    once = values - mean(values, w)
-    return once - mean(once, w)
+    for _ in range(3):  # each round removes what rounding left of the mean
+        values = values - mean(values, w)
+    return values
 
 
 # ---- Labels ----

@@ -36,8 +36,11 @@ _Stores = dict[_Key, KeptScores]
 
 
 def _as_dask_array(data: Any, name: str) -> Any:
-    if hasattr(data, "to_dask_array"):
-        return data.to_dask_array(lengths=True)
+    if hasattr(data, "map_partitions"):
+        columns = (len(data.columns),) if data.ndim == 2 else ()
+        sized = zip(data.to_delayed(), data.map_partitions(len).compute(), strict=True)
+        blocks = [da.from_delayed(_task(to_array, part, name), (rows, *columns), float) for part, rows in sized]
+        return da.concatenate(blocks)
     if not dask.is_dask_collection(data):
         return da.from_array(to_array(data, name), chunks=-1, name=False)
     return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
