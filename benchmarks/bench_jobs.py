@@ -39,7 +39,9 @@ def _peak_bytes(call: Any) -> int:
 
 def _check(job: Job, contender: str, value: Any, ours: Any) -> None:
     if job.tolerance is not None and contender != FLOOR:
-        np.testing.assert_allclose(_flat(value), _flat(ours), rtol=job.tolerance, atol=job.tolerance)
+        np.testing.assert_allclose(
+            _flat(value), _flat(ours), rtol=job.tolerance, atol=job.tolerance
+        )
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,9 @@ def test_speed(benchmark: Any, index: int, contender: str) -> None:
     value = call()
     once = time.perf_counter() - started
     _check(job, contender, value, ours)
-    benchmark.extra_info.update(section=job.section, job=job.name, contender=contender, target=job.target)
+    benchmark.extra_info.update(
+        section=job.section, job=job.name, contender=contender, target=job.target
+    )
     if contender == OURS and job.section != drop_in.SECTION:
         benchmark.extra_info["peak_bytes"] = _peak_bytes(call)
     iterations = max(int(2e-4 / once), 1)

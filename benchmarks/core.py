@@ -57,7 +57,9 @@ def macro_f1(rows: int) -> Calls:
     tensors = tensor(p), tensor(y)
     return _both("f1_score", y, p, average="macro") | {
         FLOOR: jobs.bare_read(y, p),
-        "torcheval": lambda: torcheval.multiclass_f1_score(*tensors, num_classes=10, average="macro"),
+        "torcheval": lambda: torcheval.multiclass_f1_score(
+            *tensors, num_classes=10, average="macro"
+        ),
     }
 
 
@@ -103,7 +105,13 @@ HEADLINES = [
     ("binary confusion matrix", confusion, ("rapidstats", "torchmetrics"), 10, 7),
     ("macro F1, 10 classes", macro_f1, ("torcheval",), 20, 4),
     ("ROC AUC", functools.partial(area, "roc_auc"), ("scors", "rapidstats"), 15, 2),
-    ("average precision", functools.partial(area, "average_precision"), ("scors", "rapidstats"), 12, 2),
+    (
+        "average precision",
+        functools.partial(area, "average_precision"),
+        ("scors", "rapidstats"),
+        12,
+        2,
+    ),
     ("log loss", log_loss, ("polars-ds",), 10, 2),
     ("MSE", squared_error, ("rapidstats", "torchmetrics"), 4, 2),
     ("R²", r2, ("rapidstats", "polars-ds", "torcheval"), 7, 8),
@@ -115,7 +123,9 @@ DISTRIBUTIONS = {
     "constant": lambda s, z: np.full(len(s), 0.5),
     "sorted": lambda s, z: np.sort(s),
     "saturated near 0 and 1": lambda s, z: 1 / (1 + np.exp(-20 * z)),
-    "narrow band with outliers": lambda s, z: np.where(np.arange(len(s)) % 1000, 0.5 + 1e-9 * z, 1e3 * z),
+    "narrow band with outliers": lambda s, z: np.where(
+        np.arange(len(s)) % 1000, 0.5 + 1e-9 * z, 1e3 * z
+    ),
     "logits": lambda s, z: z,
     "one positive in 100,000": lambda s, z: s,
 }
@@ -125,7 +135,10 @@ def distribution(name: str) -> Calls:
     y, smooth = jobs.binary(LARGE)
     scores = DISTRIBUTIONS[name](smooth, np.log(smooth / (1 - smooth)))
     labels = 1 * (np.arange(LARGE) % 100_000 == 0) if "positive" in name else y
-    return {OURS: lambda: fm.roc_auc_score(labels, scores), "smooth scores": lambda: fm.roc_auc_score(y, smooth)}
+    return {
+        OURS: lambda: fm.roc_auc_score(labels, scores),
+        "smooth scores": lambda: fm.roc_auc_score(y, smooth),
+    }
 
 
 STRINGS = {"NumPy strings": np.asarray, "objects": lambda a: a.astype(object), "pandas": pd.Series}
@@ -147,18 +160,34 @@ def start_up(call: str, cached: bool) -> Calls:
     return {OURS: lambda: run("fastmetrics"), SKLEARN: lambda: run("sklearn.metrics")}
 
 
-FIRST_CALLS = {"F1": "f1_score(y, y)", "R²": "r2_score(y / 2, y / 3)", "ROC AUC": "roc_auc_score(y, y / 2)"}
+FIRST_CALLS = {
+    "F1": "f1_score(y, y)",
+    "R²": "r2_score(y / 2, y / 3)",
+    "ROC AUC": "roc_auc_score(y, y / 2)",
+}
 
 
 def all_jobs() -> Iterator[Job]:
-    for section, rows, floor in (("Ten million rows", LARGE, (FLOOR,)), ("One thousand rows", SMALL, ())):
+    for section, rows, floor in (
+        ("Ten million rows", LARGE, (FLOOR,)),
+        ("One thousand rows", SMALL, ()),
+    ):
         for name, calls, peers, *targets in HEADLINES:
             contenders = (OURS, SKLEARN, *peers, *floor)
             # Some peers compute in float32.
-            yield Job(section, name, contenders, functools.partial(calls, rows), targets[rows == SMALL], 1e-6)
+            yield Job(
+                section,
+                name,
+                contenders,
+                functools.partial(calls, rows),
+                targets[rows == SMALL],
+                1e-6,
+            )
     for name in DISTRIBUTIONS:
         calls = functools.partial(distribution, name)
-        yield Job("ROC AUC by distribution of scores", name, (OURS, "smooth scores"), calls, 0.5, None)
+        yield Job(
+            "ROC AUC by distribution of scores", name, (OURS, "smooth scores"), calls, 0.5, None
+        )
     for container in STRINGS:
         calls = functools.partial(strings, container)
         yield Job("Macro F1 on a million string labels", container, (OURS, SKLEARN), calls, 20)

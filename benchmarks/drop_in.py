@@ -88,12 +88,22 @@ def _calls(name: str, kind: str, rows: int, container: str, weighted: bool) -> C
 
 def all_jobs() -> Iterator[Job]:
     for (kind, names), size in itertools.product(FUNCTIONS.items(), (1000, 1_000_000)):
-        for name, container, weighted in itertools.product(names.split(), CONTAINERS, (False, True)):
+        for name, container, weighted in itertools.product(
+            names.split(), CONTAINERS, (False, True)
+        ):
             if weighted and "sample_weight" not in inspect.signature(getattr(sk, name)).parameters:
                 continue
             rows = min(size, ROW_LOOP_ROWS) if name in ROW_LOOPS.split() else size
-            target = 1 if container == "list" else 2 if any(t in name for t in TRANSCENDENTAL.split()) else 5
+            target = (
+                1
+                if container == "list"
+                else 2
+                if any(t in name for t in TRANSCENDENTAL.split())
+                else 5
+            )
             label = f"{name} | {rows:,} | {container} | {'weighted' if weighted else 'unweighted'}"
             calls = functools.partial(_calls, name, kind, rows, container, weighted)
             # scikit-learn sums 32-bit input in float32.
-            yield Job(SECTION, label, (OURS, SKLEARN), calls, target, 2e-3 if "32" in container else 1e-9)
+            yield Job(
+                SECTION, label, (OURS, SKLEARN), calls, target, 2e-3 if "32" in container else 1e-9
+            )

@@ -77,7 +77,7 @@ def decide(
     if kind is None and earlier is not None and earlier.kind == SCORE:
         kind = SCORE
     if truth.multilabel:
-        if kind is None and _is_numeric(predicted) and not mark_binary(predicted.reshape(-1)):
+        if kind is None and _is_numeric(predicted) and mark_binary(predicted.reshape(-1)) is None:
             kind = SCORE
         return Reading(kind or LABEL, columns, True, either=kind != SCORE)
     if columns:

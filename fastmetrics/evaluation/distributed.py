@@ -39,7 +39,10 @@ def _as_dask_array(data: Any, name: str) -> Any:
     if hasattr(data, "map_partitions"):
         columns = (len(data.columns),) if data.ndim == 2 else ()
         sized = zip(data.to_delayed(), data.map_partitions(len).compute(), strict=True)
-        blocks = [da.from_delayed(_task(to_array, part, name), (rows, *columns), float) for part, rows in sized]
+        blocks = [
+            da.from_delayed(_task(to_array, part, name), (rows, *columns), float)
+            for part, rows in sized
+        ]
         return da.concatenate(blocks)
     if not dask.is_dask_collection(data):
         return da.from_array(to_array(data, name), chunks=-1, name=False)

@@ -69,7 +69,7 @@ def root_mean_loss(sums: Sums, multioutput: Any = UNIFORM) -> Any:
 
 
 def too_few_rows(rows: Any, values: Any, name: str) -> Any:
-    if not anywhere(rows < 2):
+    if (few := rows < 2) is False or not anywhere(few):
         return values
     single = rows[:, None] < 2 if np.ndim(rows) and np.ndim(values) == 2 else rows < 2
     return choose(single, undefined(math.nan, f"{name} is undefined on a single row."), values)
@@ -81,11 +81,12 @@ def share_explained(
     """``1 - loss / baseline``, where a constant target has a baseline of exactly zero."""
     if force_finite is not True:
         check_flag("force_finite", force_finite)
-    scores = 1 - divide(loss, baseline)
-    if anywhere(baseline == 0):
+    constant = baseline == 0
+    scores = 1 - (loss / baseline if constant is False else divide(loss, baseline))
+    if constant is not False and anywhere(constant):
         perfect, imperfect = (1.0, 0.0) if force_finite else (math.nan, -math.inf)
         scores = choose(
-            baseline == 0, choose(loss == 0, undefined(perfect), undefined(imperfect)), scores
+            constant, choose(loss == 0, undefined(perfect), undefined(imperfect)), scores
         )
     return combine(scores, UNIFORM if multioutput is None else multioutput, baseline)
 

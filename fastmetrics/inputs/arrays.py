@@ -54,6 +54,8 @@ def to_vector(data: Any, name: str) -> Array:
 
 
 def to_vector_or_matrix(data: Any, name: str) -> Array:
+    if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind in "fiub":
+        return data
     array = to_numbers(data, name)
     if array.ndim == 1:
         return array

@@ -1,6 +1,7 @@
 """Encodes labels of any type as small integers, by hashing. Only the classes are sorted."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
@@ -19,7 +20,7 @@ from fastmetrics.kernels.rows import (
     INT32,
     INT64,
     count_spans,
-    feed,
+    feed_all,
     feed_spans,
     map_spans,
 )
@@ -66,15 +67,22 @@ def to_labels(data: Any, name: str) -> Column:
     return require_vector(unwrap(data, name), name)
 
 
-def mark_binary(values: Array) -> tuple[Array, int] | None:
-    """Which of the flat `values` are 1, and how many. None unless all are 0 or 1."""
-    if values.dtype.kind not in "fiub":
-        return None
-    ones = np.empty(len(values), bool)
-    counts = np.zeros((count_spans(len(values)), 1), np.int64)
-    if feed_spans(mark_ones, (values, ones), (label_dtype(values.dtype), BOOL), counts):
-        return None
-    return ones, counts.item() if len(counts) == 1 else int(counts.sum())
+def mark_binary(values: Array) -> Array | None:
+    """Which of the flat `values` are 1, or None unless all are 0 or 1."""
+    dtype = values.dtype
+    if dtype not in NATIVE_LABEL_DTYPES:
+        if dtype.kind not in "fiu":
+            return None
+        dtype = label_dtype(dtype)
+    ones = np.empty(len(values), BOOL)
+    return None if feed_all(mark_ones, (values, ones), (dtype, BOOL)) else ones
+
+
+@functools.cache
+def _zero_and_one(dtype: np.dtype) -> Array:
+    classes = np.array((0, 1), dtype)
+    classes.flags.writeable = False
+    return classes
 
 
 def encode(column: Column | Encoded, name: str, check: Check | None = None) -> Encoded:
@@ -88,10 +96,9 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
     if isinstance(column, Categories):
         inner = encode(column.codes, name)
         return _sorted(Encoded(check(column.values[inner.classes.astype(int)], name), inner.codes))
-    if marked := mark_binary(column):
-        ones, count = marked
-        if 0 < count < len(column):
-            return Encoded(np.array((0, 1), column.dtype), ones)
+    if (ones := mark_binary(column)) is not None:
+        if 0 < (count := np.count_nonzero(ones)) < len(column):
+            return Encoded(_zero_and_one(column.dtype), ones)
         return Encoded(np.array([count > 0], column.dtype), np.zeros(len(column), bool))
     if column.dtype.kind in "OT":
         return _encode_objects(column, name, check)
@@ -109,13 +116,8 @@ def _sorted(found: Encoded) -> Encoded:
 
 
 def _translate(values: Array, lookup: Array, low: int = 0) -> Array:
-    codes, table = np.empty(len(values), np.int32), lookup.astype(np.int32)
-    dtypes = (label_dtype(values.dtype), INT32)
-
-    def fill(_: int, start: int, stop: int) -> None:
-        feed(translate, (values, codes), dtypes, start, stop, table, low)
-
-    map_spans(fill, len(values), count_spans(len(values)))
+    codes, dtypes = np.empty(len(values), np.int32), (label_dtype(values.dtype), INT32)
+    feed_all(translate, (values, codes), dtypes, lookup.astype(np.int32), low)
     return codes
 
 

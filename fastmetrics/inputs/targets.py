@@ -65,7 +65,7 @@ def read_target(data: Any, name: str) -> Any:
 def _marked(values: Array, name: str, signed: bool) -> Array:
     marked = mark_binary(values.reshape(-1))
     if marked is not None:
-        return marked[0].reshape(values.shape)
+        return marked.reshape(values.shape)
     require_finite(**{name: values})
     if signed and (np.abs(values) == 1).all():
         return values == 1

@@ -17,16 +17,17 @@ _SMALLEST_NORMAL = 2.0**-1022
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _ROUNDER_BITS = 0x4338000000000000
 _ATANH_SERIES = tuple(2 / odd for odd in range(19, 1, -2))
-_EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(13, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(13, 1, -1))
 
 
 @helper
 def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
     """Evaluate at `x`; the highest power's coefficient comes first."""
-    total = 0.0
+    # Two chains, of the odd and of the even powers, run side by side.
+    square, ahead, behind = x * x, 0.0, 0.0
     for coefficient in coefficients:
-        total = multiply_add(total, x, coefficient)
-    return total
+        ahead, behind = behind, multiply_add(ahead, square, coefficient)
+    return multiply_add(ahead, x, behind)
 
 
 @helper
@@ -55,4 +56,5 @@ def exp(x: float) -> float:
     rest = multiply_add(doublings, -_LN2_REST, multiply_add(doublings, -_LN2_HEAD, x))
     half = count >> 1  # two factors, so that overflow and underflow come out right
     first, second = from_bits((half + 1023) << 52), from_bits((count - half + 1023) << 52)
-    return polynomial(rest, _EXP_SERIES) * first * second
+    grown = multiply_add(rest * rest, polynomial(rest, _EXP_SERIES), rest)
+    return (1.0 + grown) * first * second

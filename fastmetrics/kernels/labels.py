@@ -5,24 +5,22 @@ import numpy as np
 from fastmetrics.kernels.counts import TILE_ROWS, stray_bits
 from fastmetrics.kernels.jit import Array, Out, kernel
 from fastmetrics.kernels.primitives import bit_length, keep_scalar, unsigned
+from fastmetrics.kernels.views import part
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 
 
 @kernel
-def mark_ones(y: Array, ones: Out, start: int, stop: int, count: Out) -> bool:
-    """Mark the ones and add their number to ``count[0]``. Give up at anything but 0 or 1."""
+def mark_ones(y: Array, ones: Out, start: int, stop: int) -> bool:
+    """Mark the ones. Give up at anything but 0 or 1."""
     for first in range(start, stop, TILE_ROWS):
         last = min(first + TILE_ROWS, stop)
-        ys, marks = y[first:last], ones[first:last]
-        stray = found = 0
+        ys, marks, stray = part(y, first, last), part(ones, first, last), 0
         for row in range(len(ys)):
             stray |= stray_bits(ys[row])
             marks[row] = ys[row] != 0
-            found += ys[row] != 0
         if stray:
             return True
-        count[0] += found
     return False
 
 

@@ -12,7 +12,7 @@ from fastmetrics.kernels.primitives import multiply_add, select
 
 # Within this relative error a deviance cancels badly, and its series takes over.
 _NEAR = 1 / 16
-_SERIES_DEGREES = tuple(float(degree) for degree in range(12, 0, -1))
+_SERIES_DEGREES = tuple(float(degree) for degree in range(1, 13, 2))
 
 
 @helper
@@ -64,10 +64,14 @@ def squared_log(y: float, p: float, _: float) -> float:
 @helper
 def _deviance_series(error: float, power: float) -> float:
     """The Tweedie deviance of ``1 + error`` from 1."""
-    total = 1.0
+    # Coefficients depend on the power alone, so they are worked out once, before the loop on rows.
+    coefficient, total, raised, square = 1.0, 0.0, error * error, error * error
     for degree in _SERIES_DEGREES:
-        total = multiply_add(total * error, (1.0 - power - degree) / (degree + 2.0), 1.0)
-    return total * error * error
+        following = coefficient * ((1.0 - power - degree) / (degree + 2.0))
+        total = multiply_add(multiply_add(following, error, coefficient), raised, total)
+        coefficient = following * ((-power - degree) / (degree + 3.0))
+        raised *= square
+    return total
 
 
 @helper

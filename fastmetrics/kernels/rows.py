@@ -45,6 +45,8 @@ def float_dtype(array: Array) -> np.dtype:
 
 def count_spans(cells: int, state_cells: int = 0) -> int:
     """How many spans to cut work into, if each needs a state of `state_cells` to itself."""
+    if cells < SPAN_CELLS:
+        return 1
     return min(cells // max(SPAN_CELLS, 4 * state_cells), MAX_SPANS) or 1
 
 
@@ -62,11 +64,15 @@ def feed(
     *rest: Any,
 ) -> bool:
     """Run a row kernel on this thread. An array may be None. Return whether it gave up."""
-    for array, dtype in zip(arrays, dtypes):  # noqa: B905 (the keyword costs 0.2 µs a call)
-        if array is not None and not is_plain(array, dtype):
-            break
+    index = 0  # a plain loop, with `is_plain` inlined: this is a fifth of a small call
+    for array in arrays:
+        if array is not None:
+            flags = array.flags
+            if not (array.dtype == dtypes[index] and flags.forc and flags.aligned):
+                break
+        index += 1  # noqa: SIM113
     else:
-        return bool(kernel(*arrays, start, stop, *rest))
+        return kernel(*arrays, start, stop, *rest)
     width = max(array[:1].size for array in arrays if array is not None)
     step = max(BLOCK_CELLS // max(width, 1), 2)
     for low in range(start, stop, step):
@@ -91,16 +97,33 @@ def feed_spans(
 
     Return whether any span gave up.
     """
-    rows = len(arrays[0])
     if len(states) == 1:
-        return feed(kernel, arrays, dtypes, 0, rows, states[0], *rest)
+        return feed(kernel, arrays, dtypes, 0, len(arrays[0]), states[0], *rest)
+    return _feed_each(kernel, arrays, dtypes, [(state, *rest) for state in states])
 
+
+def feed_all(
+    kernel: Callable[..., Any], arrays: Sequence[Any], dtypes: Sequence[np.dtype], *rest: Any
+) -> bool:
+    """As `feed_spans`, for a kernel that keeps no state."""
+    rows = len(arrays[0])
+    if rows < 2 * SPAN_CELLS:
+        return feed(kernel, arrays, dtypes, 0, rows, *rest)
+    return _feed_each(kernel, arrays, dtypes, [rest] * count_spans(rows))
+
+
+def _feed_each(
+    kernel: Callable[..., Any],
+    arrays: Sequence[Any],
+    dtypes: Sequence[np.dtype],
+    rests: list[tuple[Any, ...]],
+) -> bool:
     def fill(span: int, start: int, stop: int) -> None:
-        if feed(kernel, arrays, dtypes, start, stop, states[span], *rest):
+        if feed(kernel, arrays, dtypes, start, stop, *rests[span]):
             raise _GaveUpError
 
     try:
-        map_spans(fill, rows, len(states))
+        map_spans(fill, len(arrays[0]), len(rests))
     except _GaveUpError:
         return True
     return False

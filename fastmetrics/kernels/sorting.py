@@ -17,14 +17,15 @@ from fastmetrics.kernels.views import part
 
 FULL_CELL = 20
 _MAX_CELL_BITS = 16
+_MAX_CELLS = 1 << _MAX_CELL_BITS
+_KEY, _COUNTER = np.dtype(np.int64), np.dtype(np.uint32)
 _SWAP_PASSES = 4
 
 
 def sort_scratch(rows: int, has_payload: bool) -> tuple[Array, Array]:
     """The `spare` and `cells` with which `sort_buckets` sorts buckets of up to `rows`."""
-    pending = 2 * (rows // FULL_CELL + 1)
-    cells = min(2 * rows, 1 << _MAX_CELL_BITS)
-    return np.empty(rows * (1 + has_payload) + pending, np.int64), np.empty(cells, np.uint32)
+    spare = rows * (1 + has_payload) + 2 * (rows // FULL_CELL + 1)
+    return np.empty(spare, _KEY), np.empty(2 * rows if rows < _MAX_CELLS else _MAX_CELLS, _COUNTER)
 
 
 @helper

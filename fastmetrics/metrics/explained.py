@@ -38,8 +38,8 @@ def r2_score(
     >>> r2_score([3, -0.5, 2, 7], [2.5, 0, 2, 8])
     0.9486081370449679
     """
-    sums = scale_free_squares(*read_values(y_true, y_pred, sample_weight))[2]
-    value = formulas.r2(sums, multioutput, force_finite)
+    y, p, weights = read_values(y_true, y_pred, sample_weight)
+    value = formulas.r2(scale_free_squares(y, p, weights)[2], multioutput, force_finite)
     return value if type(value) is float else scalar_or_array(value)
 
 

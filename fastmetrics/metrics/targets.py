@@ -84,10 +84,12 @@ def scale_free_squares(y: Array, p: Array, weights: Array | None) -> tuple[Array
 
     Where the squares would overflow or vanish, that output of `y` and `p` is rescaled first.
     """
-    sums = checked_sums(y, p, weights, losses.squared, losses.truth)
+    sums = sum_terms(y, p, weights, losses.squared, losses.truth)
     safe = (abs(sums.second) > _SAFE_SCATTER) & (abs(sums.second + sums.loss) < math.inf)
     if safe is True or np.all(safe):
         return y, p, sums
+    if not sums.is_finite():
+        require_finite(y_true=y, y_pred=p, sample_weight=weights)
     largest = np.maximum(y.max(axis=0).astype(np.float64), -y.min(axis=0).astype(np.float64))
     exponent = np.frexp(largest)[1]
     shift = np.where(abs(exponent) > 300, -exponent, 0)

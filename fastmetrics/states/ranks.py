@@ -20,9 +20,11 @@ from fastmetrics.kernels.ranks import (
 from fastmetrics.kernels.rows import (
     BOOL,
     FLOAT64,
+    INT64,
     count_spans,
     feed_spans,
     float_dtype,
+    is_plain,
     plain,
 )
 from fastmetrics.kernels.sorting import sort_buckets, sort_scratch
@@ -67,7 +69,7 @@ class Ranks(NamedTuple):
         if totals is None:
             areas = np.zeros((1, AREA_FIELDS))
             sum_areas(keys, weights, bounds, negative_limit, areas)
-            return Areas(*areas.tolist()[0])
+            return Areas._make(areas.tolist()[0])
         areas = np.zeros((len(totals), AREA_FIELDS))
         above = totals[:, :2].cumsum(axis=0)
         areas[1:, :2] = above[:-1]
@@ -150,9 +152,12 @@ def rank_lists(
     else:
         edges, lists, longest = lists, len(lists) - 1, int(np.diff(lists).max())
     carries = weights is not None or gains is not None
-    keys, bounds = np.empty(rows, np.int64), np.empty(2 * lists + 1, np.int64)
+    keys, bounds = np.empty(rows, INT64), np.empty(2 * lists + 1, INT64)
     payload = np.empty(rows) if carries else None
-    scores, positive = plain(scores, float_dtype(scores)), plain(positive, BOOL)
+    if not is_plain(scores, FLOAT64):
+        scores = plain(scores, float_dtype(scores))
+    if not positive.flags.c_contiguous:
+        positive = positive.copy()
     if packing.pack_lists(scores, positive, weights, gains, edges, keys, payload, bounds):
         return None
     _sort(keys, payload, bounds, longest)
@@ -179,9 +184,10 @@ def rank(scores: Array, positive: Array, weights: Array | None) -> Ranks:
     if len(scores) > ONE_LIST_ROWS:
         return _rank_in_buckets(scores, positive, weights)
     ranked = rank_lists(scores, positive, 1, None if weights is None else plain(weights, FLOAT64))
-    if ranked is None or not ranked[2][2]:
+    if ranked is None or (weights is not None and not ranked[2][2]):
         refuse_ranking(scores, weights)
-    return Ranks(*ranked, int(ranked[2][1]), None)
+    keys, payload, bounds = ranked
+    return Ranks(keys, payload, bounds, bounds.item(1), None)
 
 
 def _choose_splitters(scores: Array) -> Array:

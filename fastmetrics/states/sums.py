@@ -29,6 +29,8 @@ from fastmetrics.kernels.sums import (
     sums_kernel,
 )
 
+_ALL_FLOAT64 = (FLOAT64,) * 3
+
 
 class Sums(NamedTuple):
     """Fields are floats for one output, or arrays with outputs along the last axis."""
@@ -66,15 +68,16 @@ class Terms(NamedTuple):
     value: Term | None = None
 
 
-def term_dtypes(y: Array, p: Array | None) -> tuple[np.dtype, np.dtype, np.dtype]:
+def term_dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np.dtype, ...]:
     """Inputs are read as they lie if they are alike, or if the truth is a mask."""
     if y.dtype == FLOAT64:
-        return FLOAT64, FLOAT64, FLOAT64
+        return _ALL_FLOAT64
     other = float_dtype(y if p is None else p)
     if y.dtype == BOOL:
         return BOOL, other, FLOAT64
-    shared = FLOAT32 if other == FLOAT32 == float_dtype(y) else FLOAT64
-    return shared, shared, FLOAT64
+    if not other == FLOAT32 == float_dtype(y):
+        return _ALL_FLOAT64
+    return FLOAT32, FLOAT32, FLOAT64 if weights is None else float_dtype(weights)
 
 
 def merged_sums(parts: Array, places: Array, count: int) -> Array:
@@ -94,7 +97,7 @@ def fill_sums(
 ) -> Array:
     """The kernel's own (outputs, FIELDS) state; see `sums_kernel`."""
     kernel, outputs = sums_kernel(loss, value), 1 if y.ndim == 1 else y.shape[1]
-    arrays, dtypes = (y, p, weights), term_dtypes(y, p)
+    arrays, dtypes = (y, p, weights), term_dtypes(y, p, weights)
     if y.size < 2 * SPAN_CELLS:
         state = np.zeros((outputs, FIELDS))
         feed(kernel, arrays, dtypes, 0, len(y), state, parameter, constant)
