@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pytest
 
-from benchmarks import core, drop_in
+from benchmarks import core, drop_in, features
 from benchmarks.jobs import FLOOR, OURS, Job
 
-JOBS = [job for module in (core, drop_in) for job in module.all_jobs()]
+JOBS = [job for module in (core, features, drop_in) for job in module.all_jobs()]
 SECONDS = {drop_in.SECTION: 0.03}  # for each contender; 0.5 elsewhere
 
 

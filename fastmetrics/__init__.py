@@ -85,23 +85,48 @@ __version__ = "0.1.0"
 # Names that load on first use, with their modules.
 _LAZY = {
     "Accumulator": "evaluation.accumulator",
-    "Results": "evaluation.results",
     "evaluate": "evaluation.evaluate",
+    "Results": "evaluation.results",
+    "bootstrap": "inference.bootstrap",
+    "compare": "inference.bootstrap",
+    "delong_interval": "inference.classical",
+    "delong_test": "inference.classical",
+    "mcnemar_test": "inference.classical",
+    "BiasVariance": "inference.decomposition",
+    "bias_variance": "inference.decomposition",
+    "bias_variance_decomp": "inference.refitting",
+    "Comparisons": "inference.tables",
+    "warmup": "precompile",
+    "diagnose": "tuning.diagnosis",
+    "get_scorer": "tuning.scorers",
+    "get_scorer_names": "tuning.scorers",
+    "get_scorers": "tuning.scorers",
     "metric_at_thresholds": "tuning.sweep",
     "best_threshold": "tuning.thresholds",
-    "warmup": "precompile",
+    "Diagnosis": "tuning.verdicts",
 }
 
 if TYPE_CHECKING:
     from fastmetrics.evaluation.accumulator import Accumulator
     from fastmetrics.evaluation.evaluate import evaluate
     from fastmetrics.evaluation.results import Results
+    from fastmetrics.inference.bootstrap import bootstrap, compare
+    from fastmetrics.inference.classical import delong_interval, delong_test, mcnemar_test
+    from fastmetrics.inference.decomposition import BiasVariance, bias_variance
+    from fastmetrics.inference.refitting import bias_variance_decomp
+    from fastmetrics.inference.tables import Comparisons
     from fastmetrics.precompile import warmup
+    from fastmetrics.tuning.diagnosis import diagnose
+    from fastmetrics.tuning.scorers import get_scorer, get_scorer_names, get_scorers
     from fastmetrics.tuning.sweep import metric_at_thresholds
-
+    from fastmetrics.tuning.thresholds import best_threshold
+    from fastmetrics.tuning.verdicts import Diagnosis
 
 __all__ = [
     "Accumulator",
+    "BiasVariance",
+    "Comparisons",
+    "Diagnosis",
     "InvalidArgumentError",
     "Results",
     "accuracy_score",
@@ -110,13 +135,18 @@ __all__ = [
     "auc",
     "average_precision_score",
     "balanced_accuracy_score",
+    "best_threshold",
+    "bias_variance",
+    "bias_variance_decomp",
     "bic",
     "binary_counts",
+    "bootstrap",
     "brier_score_loss",
     "calibration_error",
     "class_likelihood_ratios",
     "classification_report",
     "cohen_kappa_score",
+    "compare",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
     "coverage_error",
@@ -126,13 +156,19 @@ __all__ = [
     "d2_pinball_score",
     "d2_tweedie_score",
     "dcg_score",
+    "delong_interval",
+    "delong_test",
     "det_curve",
+    "diagnose",
     "evaluate",
     "explained_variance_score",
     "f1_score",
     "false_positive_rate",
     "fbeta_score",
     "get_num_threads",
+    "get_scorer",
+    "get_scorer_names",
+    "get_scorers",
     "hamming_loss",
     "hinge_loss",
     "jaccard_score",
@@ -142,6 +178,7 @@ __all__ = [
     "mallows_cp",
     "matthews_corrcoef",
     "max_error",
+    "mcnemar_test",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
     "mean_gamma_deviance",

@@ -48,7 +48,7 @@ def _exercise(rng: np.random.Generator, rows: int, dtype: str, weights: np.ndarr
             call(binary, binary)
         elif entry.takes == SCORE:
             call(binary, scores)
-        elif not entry.function.__module__.endswith("lists"):
+        elif not entry.ranks_rows:
             call(scores, scores[::-1].copy(), power=1.5)
         if name in ("f1_score", "confusion_matrix"):
             for labels in (classes, classes.astype("U1"), classes.astype("U2")):

@@ -79,7 +79,7 @@ class _ByClass(Need):
         spread[(..., *np.ix_(*[places] * self.class_axes))] = cells.array
         return spread[(..., *[slice(classes)] * self.class_axes)]
 
-    def _onto(self, cells: Cells, classes: Array) -> Cells:
+    def onto(self, cells: Cells, classes: Any) -> Cells:
         if cells.classes is classes:
             return cells
         own, common = comparable(cells.classes, classes, _NAMES)
@@ -90,7 +90,7 @@ class _ByClass(Need):
         for cells, _ in parts:
             classes = union(classes, cells.classes, _NAMES)
         return super().merge(
-            [(self._onto(cells, classes), places) for cells, places in parts], groups
+            [(self.onto(cells, classes), places) for cells, places in parts], groups
         )
 
     def _named(self, cells: Cells, context: Context) -> Cells:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fastmetrics.catalogue import plans, row_terms
 from fastmetrics.catalogue.count_needs import ClassCounts, exact_matches
-from fastmetrics.catalogue.plans import Planner, on, one_class_a_row, one_output
+from fastmetrics.catalogue.plans import Planner, on, one_class_a_row, one_output, share_of_rows
 from fastmetrics.catalogue.reading import LABEL, SCORE, VALUE
 from fastmetrics.catalogue.sum_needs import LargestError, MedianError, TermSums, error_sums
 from fastmetrics.formulas import agreement, areas, rates
@@ -30,6 +30,11 @@ class Metric(NamedTuple):
     plan: Planner
     probabilities: bool = False  # whether scores must be probabilities
 
+    @property
+    def ranks_rows(self) -> bool:
+        """Whether it ranks the items within each row."""
+        return self.function.__module__ == lists.__name__
+
 
 _COUNTS, _MATCHES = ClassCounts(), ClassCounts(exact_matches)
 _SQUARES, _SQUARED_LOGS = error_sums(losses.squared), error_sums(losses.squared_log)
@@ -40,9 +45,12 @@ _LOG_LOSS, _FULL_BRIER = TermSums(row_terms.log_loss), TermSums(row_terms.brier,
 
 # fmt: off
 _ENTRIES = [
-    Metric(whole.accuracy_score, LABEL, HIGHER, UNIT, on(agreement.accuracy, _MATCHES)),
-    Metric(whole.zero_one_loss, LABEL, LOWER, UNIT, on(agreement.error_rate, _MATCHES)),
-    Metric(whole.hamming_loss, LABEL, LOWER, UNIT, on(agreement.hamming, _COUNTS)),
+    Metric(whole.accuracy_score, LABEL, HIGHER, UNIT,
+           share_of_rows(on(agreement.accuracy, _MATCHES))),
+    Metric(whole.zero_one_loss, LABEL, LOWER, UNIT,
+           share_of_rows(on(agreement.error_rate, _MATCHES))),
+    Metric(whole.hamming_loss, LABEL, LOWER, UNIT,
+           share_of_rows(on(agreement.hamming, _COUNTS))),
     Metric(whole.balanced_accuracy_score, LABEL, HIGHER, UNIT,
            one_class_a_row(on(agreement.balanced_accuracy, _COUNTS), "Balanced accuracy")),
     Metric(whole.matthews_corrcoef, LABEL, HIGHER, SIGNED,
@@ -70,7 +78,7 @@ _ENTRIES = [
            plans.curve(areas.counts_at_thresholds)),
     Metric(proba.hinge_loss, SCORE, LOWER, FROM_ZERO,
            on(formulas.mean_loss, TermSums(row_terms.hinge))),
-    Metric(proba.top_k_accuracy_score, SCORE, HIGHER, UNIT, plans.top_k),
+    Metric(proba.top_k_accuracy_score, SCORE, HIGHER, UNIT, share_of_rows(plans.top_k)),
     Metric(proba.log_loss, SCORE, LOWER, FROM_ZERO, on(formulas.mean_loss, _LOG_LOSS), True),
     Metric(proba.brier_score_loss, SCORE, LOWER, (0.0, 2.0), plans.brier, True),
     Metric(proba.calibration_error, SCORE, LOWER, UNIT, plans.calibration, True),

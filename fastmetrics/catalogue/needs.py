@@ -48,6 +48,10 @@ class Need:
     def read(self, cells: Cells, context: Context) -> Any:
         return cells.array
 
+    def onto(self, cells: Cells, classes: Array | None) -> Cells:
+        """The cells over `classes`, which include their own."""
+        return cells
+
     def merge(self, parts: Sequence[Placed], groups: int) -> Cells:
         """By default, cells add."""
         merged = np.zeros((groups, *parts[0][0].array.shape[1:]))

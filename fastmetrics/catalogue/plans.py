@@ -35,6 +35,7 @@ from fastmetrics.states.sums import Sums
 class Plan(NamedTuple):
     needs: tuple[Need, ...]
     formula: Callable[..., Any]  # of the context and each need's state; gives a value a group
+    trials: Callable[..., Any] | None = None  # the same for a proportion's denominator, or None
 
 
 Planner = Callable[..., Plan]
@@ -45,30 +46,39 @@ def on(formula: Callable[..., Any], *needs: Need) -> Planner:
     return lambda **options: Plan(needs, lambda _, *states: formula(*states, **options))
 
 
-def one_class_a_row(planner: Planner, name: str) -> Planner:
+def _guarded(planner: Planner, is_wrong: Callable[..., bool], message: str) -> Planner:
     def plan(**options: Any) -> Plan:
-        needs, formula = planner(**options)
+        inner = planner(**options)
 
-        def checked(context: Context, *states: Any) -> Any:
-            if context.reading.multilabel:
-                raise ValueError(f"{name} needs one class a row, not multilabel matrices.")
-            return formula(context, *states)
+        def formula(context: Context, *states: Any) -> Any:
+            if is_wrong(context, *states):
+                raise ValueError(message)
+            return inner.formula(context, *states)
 
-        return Plan(needs, checked)
+        return inner._replace(formula=formula)
 
     return plan
 
 
+def one_class_a_row(planner: Planner, name: str) -> Planner:
+    message = f"{name} needs one class a row, not multilabel matrices."
+    return _guarded(planner, lambda context, *_: context.reading.multilabel, message)
+
+
 def one_output(planner: Planner, name: str) -> Planner:
+    message = f"y_true has several outputs, but {name} takes one."
+    return _guarded(planner, lambda _, sums, *__: sums.loss.shape[-1] > 1, message)
+
+
+def share_of_rows(planner: Planner) -> Planner:
+    """Marks a metric as the share of rows for which something holds."""
+
     def plan(**options: Any) -> Plan:
-        needs, formula = planner(**options)
+        def trials(context: Context, state: Any) -> Any:
+            by_label = getattr(state, "tn", None) is not None
+            return context.rows if options.get("normalize", True) and not by_label else None
 
-        def checked(context: Context, sums: Sums, *states: Any) -> Any:
-            if sums.loss.shape[-1] > 1:
-                raise ValueError(f"y_true has several outputs, but {name} takes one.")
-            return formula(context, sums, *states)
-
-        return Plan(needs, checked)
+        return planner(**options)._replace(trials=trials)
 
     return plan
 
@@ -102,7 +112,21 @@ def rate(fraction: rates.Rate) -> Planner:
             chosen = _chosen(labels, context)
             return rates.average_rate(counts, fraction, chosen, positive, average, zero_division)
 
-        return Plan((ClassCounts(),), formula)
+        def trials(context: Context, counts: Counts) -> Any:
+            if average == "binary" and {*fraction.part, *fraction.rest} == {0, 1}:
+                counts, place = rates.with_positive_class(
+                    counts, positive_of(counts, context, pos_label), ""
+                )
+                return fraction.fraction(counts)[1][:, place]
+            is_accuracy = average == "micro" and fraction in (
+                rates.PRECISION,
+                rates.RECALL,
+                rates.F1,
+            )
+            whole = counts.tn is None and _chosen(labels, context) is None
+            return context.rows if is_accuracy and whole else None
+
+        return Plan((ClassCounts(),), formula, trials)
 
     return plan
 

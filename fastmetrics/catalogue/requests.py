@@ -40,7 +40,9 @@ NAMES = _known_names()
 
 
 def refuse_name(name: Any, known: Iterable[str], what: str = "metric") -> InvalidArgumentError:
-    nearest = difflib.get_close_matches(str(name).lower(), known, n=3, cutoff=0.5)
+    known = list(known)
+    nearest = [each for each in known if each == f"neg_{name}"]
+    nearest = nearest or difflib.get_close_matches(str(name).lower(), known, n=3, cutoff=0.5)
     hint = (
         f"Did you mean {' or '.join(map(repr, nearest))}?"
         if nearest

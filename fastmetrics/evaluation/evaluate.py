@@ -9,16 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.catalogue.needs import Cells, Context, Need, filled
-from fastmetrics.catalogue.reading import Reading
 from fastmetrics.catalogue.requests import Requests
 from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.evaluation import finishing
+from fastmetrics.evaluation.candidates import Filled, fill_stacked
 from fastmetrics.evaluation.models import for_each_model, named, open_view, prepare
 from fastmetrics.evaluation.results import Layout, Results
 from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
-
-Filled = tuple[Reading, list[Cells]]  # one model's cells, in the order of the needs
 
 SHARED_PARAMETERS = {
     "predictions": "One array of labels, scores or values, or a mapping from model name to array.",
@@ -47,28 +45,27 @@ def _stacked(needs: list[Need], models: list[list[Cells]]) -> dict[Need, Cells]:
 
 
 def tabulate(
-    truth: Truth, requests: Requests, models: Mapping[Any, Filled]
+    truth: Truth, requests: Requests, names: list[Any], states: list[Filled]
 ) -> tuple[Layout, list[Array]]:
     """Each metric's (models, groups) values. Formulas run once for all models of the same form."""
-    alike: dict[Any, list[int]] = collections.defaultdict(list)
-    states, sizes = list(models.values()), truth.segments.sizes
-    for index, (reading, cells) in enumerate(states):
-        classes = [tuple(each.classes.tolist()) for each in cells if each.classes is not None]
-        alike[reading, *classes].append(index)
-    parts = []
+    alike: dict[Any, list[Filled]] = collections.defaultdict(list)
+    for state in states:
+        forms = [tuple(each.classes.tolist()) for each in state.cells if each.classes is not None]
+        alike[state.reading, *forms].append(state)
+    parts, sizes, models = [], truth.segments.sizes, []
     for (reading, *_), members in alike.items():
-        stacked = _stacked(requests.needs, [states[index][1] for index in members])
+        stacked = _stacked(requests.needs, [state.cells for state in members])
+        own = [index for state in members for index in state.models]
         classes = finishing.true_classes(truth, stacked)
         finishing.require_settled(reading, classes)
-        context = Context(requests.settings, reading, classes, np.tile(sizes, len(members)))
+        context = Context(requests.settings, reading, classes, np.tile(sizes, len(own)))
         parts.append(finishing.apply_formulas(requests.items, stacked, context))
-    order = np.argsort(np.concatenate(list(alike.values())))
+        models += own
+    order = np.argsort(models)
     values = [
-        np.concatenate(each).reshape(len(states), -1)[order] for each in zip(*parts, strict=True)
+        np.concatenate(each).reshape(len(names), -1)[order] for each in zip(*parts, strict=True)
     ]
-    return finishing.lay_out(
-        requests, list(models), context._replace(rows=sizes), truth.groups
-    ), values
+    return finishing.lay_out(requests, names, context._replace(rows=sizes), truth.groups), values
 
 
 @documented(**SHARED_PARAMETERS)
@@ -105,9 +102,14 @@ def evaluate(
         return evaluate_on_dask(y_true, named(predictions), metrics, by, sample_weight, settings)
     truth, models, requests = prepare(y_true, predictions, metrics, by, sample_weight, settings)
 
-    def fill(own: Truth, _: Any, data: Any) -> Filled:
-        view = open_view(own, data, requests)
-        return view.reading, [filled(need, view) for need in requests.needs]
+    states = list(fill_stacked(truth, list(models.values()), requests))
+    done = {index for state in states for index in state.models}
+    left = {name: index for index, name in enumerate(models) if index not in done}
 
-    layout, values = tabulate(truth, requests, for_each_model(truth, models, fill))
+    def fill(own: Truth, name: Any, data: Any) -> Filled:
+        view = open_view(own, data, requests)
+        return Filled([left[name]], view.reading, [filled(need, view) for need in requests.needs])
+
+    states += for_each_model(truth, {name: models[name] for name in left}, fill).values()
+    layout, values = tabulate(truth, requests, list(models), states)
     return Results(layout, {"value": values}).warned()

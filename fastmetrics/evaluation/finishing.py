@@ -25,7 +25,7 @@ def apply_formulas(
     values = []
     with undefined_as_nan(), np.errstate(all="ignore"):
         for request in requests:
-            needs, formula = request.plan
+            needs, formula, _ = request.plan
             states.update((n, n.read(cells[n], context)) for n in needs if n not in states)
             value = formula(context, *(states[need] for need in needs))
             if request.entry and value.dtype.kind == "f":
@@ -65,9 +65,9 @@ def lay_out(
 ) -> Layout:
     reading, positive = context.reading, None
     if reading.kind == VALUE:
-        named = {request.entry.function.__module__ for request in requests.items if request.entry}
-        task = "ranking" if any(each.endswith("lists") for each in named) else "regression"
-        task = task if named else "custom metrics"
+        entries = [request.entry for request in requests.items if request.entry]
+        task = "ranking" if any(entry.ranks_rows for entry in entries) else "regression"
+        task = task if entries else "custom metrics"
     elif reading.multilabel:
         task = "multilabel classification"
     else:

@@ -93,7 +93,7 @@ def for_each_model(
                     task(truth.ungrouped(), name, data)
                 raise
         except ValueError as error:
-            if len(predictions) > 1 and error.args:
+            if name is not UNNAMED and error.args:
                 error.args = (f"Model {name!r}: {error.args[0]}", *error.args[1:])
             raise
     return results

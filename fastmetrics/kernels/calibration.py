@@ -60,3 +60,9 @@ def add_gaps(
                     pending[cell, field] = 0.0
             unflushed = 0
     return False
+
+
+@kernel
+def write_bins(probabilities: Array, found: Out, start: int, stop: int, bins: int) -> None:
+    for row in range(start, stop):
+        found[unsigned(row)] = bin_of(value_at(probabilities, row), bins)

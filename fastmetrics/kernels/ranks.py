@@ -97,6 +97,18 @@ def total_buckets(keys: Array, weights: Array | None, bounds: Array, totals: Out
         totals[bucket, 0], totals[bucket, 1], totals[bucket, 2] = positive, negative, runs
 
 
+@helper
+def run_areas(
+    last_tp: float, last_fp: float, tp: float, fp: float, limit: float
+) -> tuple[float, float, float]:
+    """What a run adds to WON, TIED and PRECISION, from the class weights before and after it."""
+    rise, width = tp - last_tp, fp - last_fp
+    inside = select(fp <= limit, width, max(limit - last_fp, 0.0))
+    covered = select(width > 0.0, inside / width, 0.0)
+    precision = select(rise > 0.0, rise * (tp / (tp + fp)), 0.0)
+    return inside * (last_tp + 0.5 * rise * covered), rise * width, precision
+
+
 @kernel
 def sum_areas(keys: Array, weights: Array | None, bounds: Array, limits: Any, areas: Out) -> None:
     """Reduce the buckets to ``areas[parts, AREA_FIELDS]``, an equal number of them to a part.
@@ -117,13 +129,9 @@ def sum_areas(keys: Array, weights: Array | None, bounds: Array, limits: Any, ar
                 runs, base = _collect_runs(sorted_keys, ws, first, base, tps, fps, None)
                 won = tied = precision = 0.0
                 for run in range(runs):
-                    tp, fp = tps[run + 1], fps[run + 1]
-                    rise, width = tp - tps[run], fp - fps[run]
-                    inside = select(fp <= limit, width, max(limit - fps[run], 0.0))
-                    covered = select(width > 0.0, inside / width, 0.0)
-                    won = add_unordered(won, inside * (tps[run] + 0.5 * rise * covered))
-                    tied = add_unordered(tied, rise * width)
-                    precision = add_unordered(precision, rise * (tp / (tp + fp)))
+                    parts = run_areas(tps[run], fps[run], tps[run + 1], fps[run + 1], limit)
+                    won, tied = add_unordered(won, parts[0]), add_unordered(tied, parts[1])
+                    precision = add_unordered(precision, parts[2])
                 area[WON] += won
                 area[TIED] += tied
                 area[PRECISION] += precision
@@ -227,3 +235,25 @@ def collapse_runs(
                         written += 1
                 negative = positive = 0.0
     return written
+
+
+@kernel
+def write_rivals(keys: Array, rows: Array, bounds: Array, above: Array, rivals: Out) -> None:
+    """Write how many rows of the other class outrank each row, a tie counting half.
+
+    `rows` holds each key's row number plus one, and `above` the class sizes before these buckets.
+    """
+    positives, negatives = above[POSITIVE], above[NEGATIVE]
+    for bucket in range(len(bounds) - 1):
+        start, stop = bounds[bucket], bounds[bucket + 1]
+        sorted_keys, first, ones = keys[start:stop], start, 0
+        for row in range(start, stop):
+            ones += keys[row] & 1
+            if _ends_run(sorted_keys, row - start):
+                zeros = row + 1 - first - ones
+                for member in range(first, row + 1):
+                    others = select(
+                        keys[member] & 1, negatives + 0.5 * zeros, positives + 0.5 * ones
+                    )
+                    rivals[unsigned(rows[member]) - unsigned(1)] = others
+                positives, negatives, first, ones = positives + ones, negatives + zeros, row + 1, 0

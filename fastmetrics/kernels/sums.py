@@ -176,3 +176,30 @@ def add_trapezoids(
         state[0] += 0.5 * area
         state[1] += rises
         state[2] += falls
+
+
+@functools.cache
+def terms_kernel(term: Term) -> Callable[..., None]:
+    """The row kernel that writes each row's term to ``terms[rows, outputs]``, without summing."""
+
+    @kernel
+    @specialised(term)
+    def write_row_terms(
+        y: Array,
+        p: Array | None,
+        terms: Out,
+        start: int,
+        stop: int,
+        parameter: float,
+        constant: Any,
+    ) -> None:
+        for output in range(terms.shape[1]):
+            ys, written = (
+                column_part(y, start, stop, output, 0.0),
+                column_part(terms, start, stop, output, 0.0),
+            )
+            ps = column_part(p, start, stop, output, value_at(constant, output))
+            for row in range(stop - start):
+                written[row] = term(value_at(ys, row), value_at(ps, row), parameter)
+
+    return write_row_terms

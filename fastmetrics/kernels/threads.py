@@ -54,6 +54,20 @@ def get_num_threads() -> int:
     return count
 
 
+class _CancelledError(Exception):
+    """Another task of the job failed, or its caller was interrupted."""
+
+
+_current = threading.local()
+
+
+def checkpoint() -> None:
+    """End the running task early if its result is no longer wanted. For long tasks."""
+    job = getattr(_current, "job", None)
+    if job is not None and (job.errors or job.abandoned):
+        raise _CancelledError
+
+
 class _Job(Generic[_Result]):
     """Numbered tasks, which the caller and any idle workers claim one at a time."""
 
@@ -62,6 +76,7 @@ class _Job(Generic[_Result]):
         self.results: list[Any] = [None] * count
         self.errors: dict[int, BaseException] = {}
         self.unclaimed = list(reversed(range(count)))
+        self.abandoned = False
         self.helpers: list[Any] = []  # one lock a worker, held while it works
 
     def work(self) -> None:
@@ -72,6 +87,8 @@ class _Job(Generic[_Result]):
                 return
             try:
                 self.results[index] = self.task(index)
+            except _CancelledError:
+                return
             except BaseException as error:
                 self.errors[index] = error
 
@@ -79,17 +96,22 @@ class _Job(Generic[_Result]):
         busy = threading.Lock()
         with busy:
             self.helpers.append(busy)
+            _current.job = self
             self.work()
+            _current.job = None
 
     def finish(self) -> list[_Result]:
         """Work, then wait only for workers that have begun, so nothing can deadlock."""
         try:
             self.work()
-        finally:
             self.unclaimed.clear()
             for busy in self.helpers:
                 with busy:
                     pass
+        except BaseException:
+            self.unclaimed.clear()
+            self.abandoned = True
+            raise
         # A worker's queue may outlive the call, and must not keep its arrays alive.
         results, self.results, self.task = self.results, [], None
         if self.errors:
@@ -127,9 +149,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def run_tasks(task: Callable[[int], _Result], count: int) -> list[_Result]:
+def run_tasks(
+    task: Callable[[int], _Result], count: int, max_threads: int | None = None
+) -> list[_Result]:
     """Return ``[task(i) for i in range(count)]``, computed on the pool."""
-    workers = min(count, get_num_threads()) - 1 if count > 1 else 0
+    workers = min(count, get_num_threads(), max_threads or count) - 1 if count > 1 else 0
     if not workers:
         return [task(index) for index in range(count)]
     job = _Job(task, count)

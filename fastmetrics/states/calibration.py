@@ -6,9 +6,17 @@ import numpy as np
 
 from fastmetrics.inputs.arrays import require_finite, require_total_weight
 from fastmetrics.inputs.scores import require_probabilities
-from fastmetrics.kernels.calibration import add_gaps
+from fastmetrics.kernels.calibration import add_gaps, write_bins
 from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import BOOL, FLOAT64, INT32, count_spans, feed_spans, float_dtype
+from fastmetrics.kernels.rows import (
+    BOOL,
+    FLOAT64,
+    INT32,
+    count_spans,
+    feed_all,
+    feed_spans,
+    float_dtype,
+)
 
 MAX_BINS = 1_000_000
 
@@ -44,3 +52,9 @@ def sum_gaps(outcomes: Array, probabilities: Array, weights: Array | None, bins:
             require_finite(sample_weight=weights)
         require_total_weight(gaps.weight.sum(), weights)
     return gaps
+
+
+def bins_of(probabilities: Array, bins: int) -> Array:
+    found = np.empty(len(probabilities), np.int32)
+    feed_all(write_bins, (probabilities, found), (float_dtype(probabilities), INT32), bins)
+    return found

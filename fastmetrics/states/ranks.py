@@ -16,6 +16,7 @@ from fastmetrics.kernels.ranks import (
     sum_areas,
     total_buckets,
     trace_runs,
+    write_rivals,
 )
 from fastmetrics.kernels.rows import (
     BOOL,
@@ -252,3 +253,34 @@ def _rank_in_buckets(scores: Array, positive: Array, weights: Array | None) -> R
 
     run_tasks(sort, len(tasks))
     return Ranks(keys, payload, bounds, int(bounds[splitters.searchsorted(0) + 1]), totals)
+
+
+def _with_row_numbers(scores: Array, positive: Array) -> tuple[Ranks, Array]:
+    """The ranks, and each key's row number plus one, which rides along in place of a weight."""
+    ranks = rank(scores, positive, np.arange(1.0, len(scores) + 1))
+    assert ranks.weights is not None
+    return ranks, ranks.weights
+
+
+def sorted_rows(scores: Array) -> Array:
+    """Row numbers in descending order of score."""
+    return _with_row_numbers(scores, np.zeros(len(scores), bool))[1].astype(np.int64) - 1
+
+
+def rivals_above(scores: Array, positive: Array) -> Array:
+    """For each row, how many of the other class score higher, a tie counting half."""
+    (keys, _, bounds, _, _), rows = _with_row_numbers(scores, positive)
+    totals, rivals, tasks = (
+        np.empty((len(bounds) - 1, 3)),
+        np.empty(len(scores)),
+        _bucket_ranges(bounds),
+    )
+    total_buckets(keys, None, bounds, totals)
+    above = totals.cumsum(axis=0) - totals
+
+    def write(task: int) -> None:
+        first, last = tasks[task]
+        write_rivals(keys, rows, bounds[first : last + 1], above[first], rivals)
+
+    run_tasks(write, len(tasks))
+    return rivals

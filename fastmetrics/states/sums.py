@@ -15,6 +15,7 @@ from fastmetrics.kernels.rows import (
     SPAN_CELLS,
     count_spans,
     feed,
+    feed_all,
     feed_spans,
     float_dtype,
 )
@@ -27,6 +28,7 @@ from fastmetrics.kernels.sums import (
     merge_sums,
     raise_largest_error,
     sums_kernel,
+    terms_kernel,
 )
 
 _ALL_FLOAT64 = (FLOAT64,) * 3
@@ -149,3 +151,11 @@ def trapezoids(x: Array, y: Array) -> list[float]:
     states, dtype = np.zeros((count_spans(len(x)), 3)), term_dtypes(x, y)[1]
     feed_spans(add_trapezoids, (x[:-1], y[:-1], x[1:], y[1:]), (dtype,) * 4, states)
     return (states[0] if len(states) == 1 else states.sum(axis=0)).tolist()
+
+
+def term_values(terms: Terms, term: Term, constant: Any = 0.0) -> Array:
+    """Each row's `term`, as (rows, outputs)."""
+    y, p = terms[:2]
+    values = np.empty((len(y), y.size // len(y)))
+    feed_all(terms_kernel(term), (y, p, values), term_dtypes(y, p), terms.parameter, constant)
+    return values

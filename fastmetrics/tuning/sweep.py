@@ -35,7 +35,7 @@ _SMALLEST_SCAN = 2
 
 def on_counts(request: Request, tables: Array, classes: Array, settings: Settings) -> Array:
     """A metric on labels for each of many tables, which are (true, predicted, tables)."""
-    (need,), formula = request.plan
+    (need,), formula, _ = request.plan
     cells = tables
     if not isinstance(need, FullTable):
         cells = np.zeros((3, *tables.shape[1:]))

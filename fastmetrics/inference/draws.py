@@ -1,0 +1,89 @@
+"""Resamples and jackknife samples, as tables of how often each unit is in each of them.
+
+A unit is a row, a cluster, or a cell of identical rows. Tables depend on the seed and the data's
+size alone, never on the number of threads.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.kernels.draws import BLOCK_UNITS, draw_in_blocks
+from fastmetrics.kernels.jit import Array
+from fastmetrics.kernels.threads import checkpoint
+
+JACKKNIFE_BLOCKS = 200
+_BLOCKS_A_CALL = 1024
+
+
+class Design(NamedTuple):
+    """Units are numbered by stratum; those of stratum s run from ``strata[s]`` to the next."""
+
+    strata: Array
+    multiplicity: Array | None = None  # rows in each unit, when units are cells
+
+    @property
+    def units(self) -> int:
+        return int(self.strata[-1])
+
+    @property
+    def draws(self) -> int:
+        """Independent observations."""
+        return self.units if self.multiplicity is None else int(self.multiplicity.sum())
+
+    def lanes(self, rows: int) -> int:
+        """Resamples in one table: fewer for many rows, to bound its memory."""
+        return 256 if rows <= 1024 else 64 if rows <= 1 << 21 else 32
+
+    def resamples(self, rng: np.random.Generator, lanes: int) -> Array:
+        if self.multiplicity is None:
+            return self._of_single_units(rng, lanes)
+        frequencies = np.empty((self.units, lanes))
+        for low, high in itertools.pairwise(self.strata.tolist()):
+            frequencies[low:high] = _multinomial(rng, self.multiplicity[low:high], lanes)
+        return frequencies
+
+    def _of_single_units(self, rng: np.random.Generator, lanes: int) -> Array:
+        """First how many draws fall in each block of units, and then where in the block."""
+        bounds = np.union1d(self.strata, np.arange(0, self.units, BLOCK_UNITS))
+        sizes, firsts = np.diff(bounds), bounds.searchsorted(self.strata)
+        totals = np.repeat(sizes[:, None], lanes, axis=1)
+        for stratum in np.flatnonzero(np.diff(firsts) > 1):
+            own = slice(firsts[stratum], firsts[stratum + 1])
+            totals[own] = _multinomial(rng, sizes[own], lanes)
+        frequencies = np.empty((self.units, lanes), np.uint8)  # 256 draws of one unit never happen
+        for low in range(0, len(sizes), _BLOCKS_A_CALL):
+            checkpoint()
+            high, key = low + _BLOCKS_A_CALL, int(rng.integers(2**63))
+            draw_in_blocks(bounds[low : high + 1], totals[low:high], key, frequencies)
+        return frequencies
+
+
+def _multinomial(rng: np.random.Generator, sizes: Array, lanes: int) -> Array:
+    return rng.multinomial(sizes.sum(), sizes / sizes.sum(), lanes).T
+
+
+class Jackknife:
+    """Deletes each unit in turn, or each of at most JACKKNIFE_BLOCKS random blocks of them."""
+
+    def __init__(self, design: Design, rng: np.random.Generator) -> None:
+        self.cells = design.multiplicity
+        self.count = min(design.units, JACKKNIFE_BLOCKS)
+        self.copies = np.ones(self.count)  # how many deletions each sample stands for
+        if self.cells is None:
+            # Dealing out each stratum in random order keeps every block's strata in proportion.
+            self.blocks = np.resize(np.arange(self.count, dtype=np.uint8), design.units)
+            for low, high in itertools.pairwise(design.strata.tolist()):
+                rng.shuffle(self.blocks[low:high])
+        elif design.units == self.count:
+            self.deleted, self.copies = np.eye(self.count), self.cells.astype(np.float64)
+        else:
+            self.deleted = rng.multinomial(self.cells, np.full(self.count, 1 / self.count))
+
+    def samples(self, start: int, stop: int) -> Array:
+        if self.cells is None:
+            return (self.blocks[:, None] != np.arange(start, stop, dtype=np.uint8)).view(np.uint8)
+        return np.subtract(
+            self.cells[:, None], self.deleted[:, start:stop], dtype=np.float64, order="C"
+        )

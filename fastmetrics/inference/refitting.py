@@ -1,0 +1,217 @@
+"""The bias-variance decomposition of an estimator, refitted on bootstrap samples."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_regressor
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastmetrics.catalogue.reading import has_fractions
+from fastmetrics.inference import decomposition
+from fastmetrics.inference.decomposition import SQUARED, ZERO_ONE, BiasVariance
+from fastmetrics.inference.linear_rounds import LinearRounds, is_linear, linear_rounds
+from fastmetrics.inputs.arrays import count_rows, flatten_column
+from fastmetrics.inputs.containers import is_sparse, to_array
+from fastmetrics.inputs.options import check_integer
+from fastmetrics.kernels.jit import Array
+from fastmetrics.kernels.threads import run_tasks
+from fastmetrics.metrics.glossary import documented
+from fastmetrics.progress import progress
+from fastmetrics.states.rounds import Moments, Votes
+
+_BATCH_CELLS = 1 << 18
+_MIN_BATCH, _MAX_BATCH = 8, 32
+
+
+class FitError(RuntimeError, ValueError):
+    """An estimator failed to fit or to predict."""
+
+
+def indexable(X: Any) -> Any:
+    return X.tocsr() if is_sparse(X) else X
+
+
+def all_rows(X: Any) -> range:
+    return range(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def seeded_clone(estimator: Any, seed: np.random.SeedSequence) -> Any:
+    """A clone with a seed for each `random_state` that is unset."""
+    model = clone(estimator, safe=False)
+    settings = model.get_params() if hasattr(model, "set_params") else {}
+    unset = [
+        k for k, v in settings.items() if k.rpartition("__")[2] == "random_state" and v is None
+    ]
+    if unset:
+        model.set_params(
+            **dict(zip(unset, (seed.generate_state(len(unset)) >> 1).tolist(), strict=True))
+        )
+    return model
+
+
+class _Problem(NamedTuple):
+    estimator: Any
+    X_train: Any
+    y_train: Array
+    X_test: Any
+    fit_params: dict[str, Any]
+    entropy: Any
+
+
+def _is_weight(name: str, value: Any) -> bool:
+    return name.rpartition("__")[2] == "sample_weight" and np.ndim(value) == 1
+
+
+def _refit(problem: _Problem, index: int, rows: Array) -> Array:
+    estimator, X_train, y_train, X_test, fit_params, entropy = problem
+    model = seeded_clone(estimator, np.random.SeedSequence(entropy, spawn_key=(index,)))
+    options = {k: v[rows] if _is_weight(k, v) else v for k, v in fit_params.items()}
+    try:
+        model.fit(_safe_indexing(X_train, rows), y_train[rows], **options)
+        # Some transformers work in place, so each round gets a copy.
+        predictions = model.predict(_safe_indexing(X_test, np.arange(len(all_rows(X_test)))))
+    except Exception as error:
+        message = f"The fit in round {index} (from 0) failed with {type(error).__name__}: {error}"
+        raise FitError(message) from error
+    return flatten_column(to_array(predictions, "predictions"))
+
+
+def _checked(predictions: Array, index: int, truth: Array, loss: str) -> Array:
+    if predictions.shape != truth.shape:
+        raise ValueError(
+            f"Round {index} predicted shape {predictions.shape}, but y_test has {truth.shape}. "
+            "Give y_train and y_test the same outputs."
+        )
+    if predictions.dtype.kind == "f":
+        decomposition.require_finite_rounds(predictions[None], index)
+    if loss == ZERO_ONE and has_fractions(predictions):
+        decomposition.refuse_fractions("The estimator's prediction")
+    return decomposition.read_values(predictions, "predictions", loss)[None]
+
+
+def _draws(entropy: Any, rows: int, rounds: int, batch: int = 1) -> Iterator[Array]:
+    """The rows of each round, as mlxtend draws them, `batch` rounds at a time."""
+    generator = np.random.RandomState(entropy)
+    for done in range(0, rounds, batch):
+        yield generator.randint(0, rows, (min(batch, rounds - done), rows))
+
+
+def _run_compiled(
+    linear: LinearRounds,
+    entropy: Any,
+    rounds: int,
+    moments: Moments,
+    advance: Callable[[int], object],
+) -> set[int]:
+    """Add the rounds after the first. Return those that need a real fit."""
+    rows = len(linear.columns)
+    size = int(np.clip(_BATCH_CELLS // max(rows, moments.truth.size), _MIN_BATCH, _MAX_BATCH))
+    batches, left = _draws(entropy, rows, rounds, size), set(range(1, rounds))
+    drawn, first = next(batches), 0
+    while drawn is not None:
+        predictions = np.empty((len(drawn), *linear.shape))
+
+        def work(task: int, drawn: Array = drawn, predictions: Array = predictions) -> Any:
+            # Drawing is serial, so the next batch is drawn beside this one's fits.
+            return (
+                linear.predict(drawn[task - 1], predictions[task - 1])
+                if task
+                else next(batches, None)
+            )
+
+        drawn, *trusted = run_tasks(work, 1 + len(drawn))
+        usable = [index for index, good in enumerate(trusted) if good and first + index]
+        if not usable:
+            break
+        moments.add(predictions if len(usable) == len(trusted) else predictions[usable])
+        left.difference_update(first + index for index in usable)
+        first += len(trusted)
+        advance(len(usable))
+    return left
+
+
+@documented(
+    **decomposition.PARAMETERS,
+    estimator="Anything with `fit` and `predict`. It is cloned, and stays as it is.",
+    X_train="The features to resample: an array, a frame or a sparse matrix.",
+    y_train="Their targets.",
+    X_test="The features that every round predicts.",
+    y_test="Their targets.",
+    num_rounds="How many bootstrap samples to fit.",
+    random_seed="An integer that fixes the samples, and each `random_state` that is unset.",
+    n_jobs="How many fits joblib runs at once. The result does not depend on it.",
+)
+def bias_variance_decomp(
+    estimator: Any,
+    X_train: Any,
+    y_train: Any,
+    X_test: Any,
+    y_test: Any,
+    loss: str = "0-1_loss",
+    num_rounds: int = 200,
+    random_seed: int | None = None,
+    *,
+    n_jobs: int | None = None,
+    noise_variance: Any = None,
+    **fit_params: Any,
+) -> BiasVariance:
+    """Refit on bootstrap samples, and split the mean test loss into bias and variance.
+
+    It gives mlxtend's values for the same seed. Other keywords go to `fit`, and `sample_weight`
+    is resampled with the rows. `LinearRegression` and `Ridge`, alone or after
+    `PolynomialFeatures`, run in compiled code wherever that equals refitting.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = np.arange(20.0)[:, None], np.arange(20.0) ** 2
+    >>> loss, bias, variance = bias_variance_decomp(
+    ...     LinearRegression(), X[::2], y[::2], X[1::2], y[1::2], "mse", random_seed=0
+    ... )
+    >>> bias > 3 * variance  # a line can't follow a parabola
+    True
+    """
+    truth, noise = decomposition.read_truth(y_test, "y_test", loss, noise_variance)
+    rounds, targets = (
+        check_integer("num_rounds", num_rounds, 1),
+        flatten_column(to_array(y_train, "y_train")),
+    )
+    if loss == ZERO_ONE and hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator):
+        raise ValueError(
+            'The estimator is a regressor, but loss="0-1_loss" is for classifiers. Pass loss="mse".'
+        )
+    rows = count_rows(all_rows(X_train), targets, "y_train", "X_train")
+    count_rows(all_rows(X_test), truth, "y_test", "X_test")
+    for name, value in fit_params.items():
+        if _is_weight(name, value):
+            fit_params[name] = to_array(value, name)
+            count_rows(targets, value, name, "y_train")
+    seed = np.random.SeedSequence().generate_state(4) if random_seed is None else random_seed
+    entropy = seed if random_seed is None else check_integer("random_seed", seed, 0, 2**32 - 1)
+    problem = _Problem(
+        estimator, indexable(X_train), targets, indexable(X_test), fit_params, entropy
+    )
+    state = Moments(truth) if loss == SQUARED else Votes(truth, "y_test")
+    with progress(rounds, "rounds") as advance:
+        left = set(range(rounds))
+        if isinstance(state, Moments) and is_linear(estimator):
+            # One real fit lets scikit-learn check the estimator and the data in its own way.
+            state.add(
+                _checked(_refit(problem, 0, next(_draws(entropy, rows, 1))[0]), 0, truth, loss)
+            )
+            linear = linear_rounds(estimator, X_train, targets, X_test, fit_params)
+            left = _run_compiled(linear, entropy, rounds, state, advance) if linear else left - {0}
+            advance(1)
+        if left:
+            draws = enumerate(_draws(entropy, rows, rounds))
+            fits = (
+                delayed(_refit)(problem, index, drawn[0]) for index, drawn in draws if index in left
+            )
+            for index, predictions in zip(
+                sorted(left), Parallel(n_jobs, return_as="generator")(fits), strict=True
+            ):
+                state.add(_checked(predictions, index, truth, loss))
+                advance(1)
+    return decomposition.concluded(state.terms(), noise)

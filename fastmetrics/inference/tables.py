@@ -1,0 +1,110 @@
+"""The tables that `bootstrap` and `compare` return."""
+
+from typing import Any
+
+from fastmetrics.evaluation.records import SHOWN_ROWS, Records, format_number, omitted, printable
+from fastmetrics.evaluation.results import UNSET, Layout, Results
+from fastmetrics.kernels.jit import Array
+
+_SHOWN_NOTES = 8
+
+
+def format_interval(value: float, low: float, high: float) -> str:
+    return f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
+
+
+def format_pvalue(value: float) -> str:
+    return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def footnotes(records: list[dict[str, Any]]) -> list[str]:
+    """Each note once, after the first place that has it."""
+    places: dict[str, list[str]] = {}
+    for record in filter(lambda each: each["note"], records):
+        where = (record[key] for key in ("model", "other", "metric", "group") if key in record)
+        places.setdefault(record["note"], []).append(", ".join(map(printable, where)))
+    return [
+        f"{where[0]}{f' and {len(where) - 1} more' * (len(where) > 1)}: {note}"
+        for note, where in places.items()
+    ][:_SHOWN_NOTES]
+
+
+class Intervals(Results):
+    """`Results` with an interval for each value."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        columns: dict[str, list[Array]],
+        resampled: Array,
+        confidence_level: float,
+    ) -> None:
+        super().__init__(layout, columns)
+        self._resampled, self.confidence_level = resampled, confidence_level
+        self.n_resamples = resampled.shape[-1]
+
+    def replicates(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Array:
+        """The metric in each resample, NaN where it was undefined."""
+        index, place = self._place(metric, model, group)
+        return self._resampled[index][place].copy()
+
+    def interval(
+        self, metric: Any, *, model: Any = UNSET, group: Any = UNSET
+    ) -> tuple[float, float]:
+        """The bounds of one value."""
+        index, place = self._place(metric, model, group)
+        return self._columns["low"][index].item(place), self._columns["high"][index].item(place)
+
+    def _cell(self, metric: int, place: tuple[int, int]) -> str:
+        return format_interval(
+            *(self._columns[key][metric].item(place) for key in ("value", "low", "high"))
+        )
+
+    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
+        title, header, rows, text_columns, notes = super()._display()
+        title += f"; {self.confidence_level * 100:g}% intervals from {self.n_resamples:,} resamples"
+        return title, header, rows, text_columns, notes + footnotes(self.to_records())
+
+
+class Comparisons(Records):
+    """Paired differences between models, from `compare`.
+
+    `to_records()` gives dictionaries with the keys ``metric``, ``model``, ``other``,
+    ``difference`` (model minus other), ``low``, ``high``, ``standard_error``, ``pvalue``,
+    ``pvalue_adjusted``, ``n``, ``n_undefined`` and ``note``, and ``group`` when there are groups.
+    `to_pandas()` gives the same as a frame. `results` has each model's own intervals, from the
+    same resamples.
+
+    Examples
+    --------
+    >>> from fastmetrics import compare
+    >>> y = [0, 1] * 50
+    >>> table = compare(y, {"a": y, "b": y[:60] + [0] * 40}, "accuracy", rng=0)
+    >>> round(table.to_records()[0]["difference"], 2)
+    0.2
+    """
+
+    def __init__(self, records: list[dict[str, Any]], results: Intervals) -> None:
+        self._records, self.results, self.n_resamples = records, results, results.n_resamples
+
+    def to_records(self) -> list[dict[str, Any]]:
+        return [dict(record) for record in self._records]
+
+    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
+        keys = ["metric", *["group"] * (self.results.groups is not None), "model", "other"]
+        rows = [
+            [
+                *(printable(record[key]) for key in keys),
+                format_interval(record["difference"], record["low"], record["high"]),
+                *(format_pvalue(record[key]) for key in ("pvalue", "pvalue_adjusted")),
+            ]
+            for record in self._records[:SHOWN_ROWS]
+        ]
+        notes = omitted(len(self._records)) + footnotes(self._records)
+        return (
+            self.results._display()[0],
+            [*keys, "difference", "p", "Holm p"],
+            rows,
+            len(keys),
+            notes,
+        )

@@ -1,0 +1,201 @@
+"""The exact best threshold for a score."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastmetrics.catalogue.reading import LABEL
+from fastmetrics.catalogue.requests import Request
+from fastmetrics.catalogue.task import Settings
+from fastmetrics.errors import InvalidArgumentError, undefined_as_nan
+from fastmetrics.inputs.options import check_number
+from fastmetrics.inputs.targets import require_binary, resolve_positive
+from fastmetrics.kernels.jit import Array
+from fastmetrics.metrics.curves import read_scored, trace
+from fastmetrics.metrics.glossary import documented
+from fastmetrics.states.ranks import Curve
+from fastmetrics.states.segments import take_rows
+from fastmetrics.tuning.splits import split_rows
+from fastmetrics.tuning.sweep import BLOCK_POINTS, on_counts
+
+_STRETCH = 256  # points that are bounded together
+_TIE = 1e-14  # values this close are equal but for rounding
+
+
+class BestThreshold(NamedTuple):
+    threshold: float
+    value: float
+    held_out_value: float | None = None
+
+
+class _Goal(NamedTuple):
+    value: Callable[[Array], Array]  # of (true, predicted, points) tables, the negative class first
+    direction: int
+    floors: dict[str, float]
+
+    def merit(self, tps: Array, fps: Array, curve: Curve) -> Array:
+        """Higher is better. It is -inf where a floor is not met, and NaN where it is undefined."""
+        tables = np.array([[curve.fps[-1] - fps, fps], [curve.tps[-1] - tps, tps]])
+        with undefined_as_nan(), np.errstate(all="ignore"):
+            merit = self.direction * self.value(tables)
+            for name, floor in self.floors.items():
+                merit[
+                    ~(tps / (tps + fps if name == "precision" else curve.tps[-1]) >= floor)
+                ] = -math.inf
+        return merit
+
+
+def _goal(
+    metric: Any, classes: Array, positive: Any, costs: tuple[Any, Any], floors: dict[str, Any]
+) -> _Goal:
+    floors = {k: check_number(f"min_{k}", v, 0, 1) for k, v in floors.items() if v is not None}
+    if costs != (None, None):
+        if metric not in ("f1", "cost"):
+            raise InvalidArgumentError("With costs, the metric is the mean cost. Leave metric out.")
+        names = ("cost_fn", "cost_fp")
+        miss, alarm = (
+            check_number(n, 1 if c is None else c, 0, 1e300)
+            for n, c in zip(names, costs, strict=True)
+        )
+        return _Goal(lambda t: (miss * t[1, 0] + alarm * t[0, 1]) / t.sum(axis=(0, 1)), -1, floors)
+    request = Request(metric)
+    if (
+        request.takes != LABEL
+        or not request.direction
+        or request.options.get("average", "") is None
+    ):
+        raise InvalidArgumentError(
+            f"{request.name} is not one of our single-number metrics on labels, such as 'f1'. "
+            "For any other function, use metric_at_thresholds."
+        )
+    order = slice(None, None, 1 if classes.tolist()[1] == positive else -1)
+    settings = Settings(pos_label=positive)
+    return _Goal(
+        lambda t: on_counts(request, t[order, order], classes, settings), request.direction, floors
+    )
+
+
+def _candidates(curve: Curve, goal: _Goal) -> Array:
+    """The points that might be best.
+
+    No metric gets worse with more true or fewer false positives. So a stretch of the curve can't
+    beat its last true positives paired with its first false ones.
+    """
+    points = len(curve.tps)
+    if points <= BLOCK_POINTS:
+        return np.arange(points)
+    firsts = np.arange(0, points, _STRETCH)
+    lasts = np.minimum(firsts + _STRETCH, points) - 1
+    reached = np.nan_to_num(
+        goal.merit(curve.tps[firsts], curve.fps[firsts], curve), nan=-math.inf, neginf=-math.inf
+    )
+    hoped = goal.merit(curve.tps[lasts], curve.fps[firsts], curve)
+    best, slack = reached.max(), _TIE * abs(reached.max())
+    ruled_out = (
+        (hoped == -math.inf)
+        | (hoped < best - slack)
+        | ((hoped <= best) & (firsts > firsts[reached.argmax()]))
+    )
+    ruled_out[[0, -1]] = (
+        False  # averages skip undefined classes at the ends, which breaks the bound
+    )
+    kept = (firsts[~ruled_out, None] + np.arange(_STRETCH)).ravel()
+    return kept[kept < points]
+
+
+def _search(
+    positive: Array, scores: Array, weights: Array | None, goal: _Goal
+) -> tuple[Any, float]:
+    curve = trace(positive, scores, weights)
+    points = _candidates(curve, goal)
+    blocks = np.array_split(points, math.ceil(len(points) / BLOCK_POINTS))
+    merits = np.concatenate(
+        [goal.merit(curve.tps[block], curve.fps[block], curve) for block in blocks]
+    )
+    if not (usable := merits > -math.inf).any():
+        wanted = " and ".join(
+            f"{name} of at least {floor:g}" for name, floor in goal.floors.items()
+        )
+        if not wanted:
+            raise ValueError(
+                "The metric is undefined at every threshold. Both classes need weight."
+            )
+        highest = (curve.tps[1:] / (curve.tps[1:] + curve.fps[1:])).max()
+        raise ValueError(
+            f"No threshold gives {wanted}. The highest precision at any is {highest:.4g}."
+        )
+    best = merits[usable].max()
+    first = np.argmax(merits >= best - _TIE * abs(best))
+    return curve.thresholds.item(points[first]), float(goal.direction * merits[first])
+
+
+@documented(
+    y_score="One score a row.",
+    metric="Any of our metrics on labels, by name, function or `functools.partial`.",
+    pos_label="The positive class. Needed unless labels are within {0, 1} or {-1, 1}.",
+    cost_fn="The cost of a false negative. With either cost, the mean cost is minimised.",
+    cost_fp="The cost of a false positive. A cost that is left out is 1.",
+    min_precision="Consider only thresholds with at least this precision.",
+    min_recall="Consider only thresholds with at least this recall.",
+    cv="A number of stratified, shuffled folds, or a scikit-learn splitter.",
+    groups="Keys for a splitter that keeps groups together.",
+    rng="The seed for shuffling folds.",
+)
+def best_threshold(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    metric: Any = "f1",
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    cost_fn: float | None = None,
+    cost_fp: float | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    cv: Any = None,
+    groups: ArrayLike | None = None,
+    rng: Any = None,
+) -> BestThreshold:
+    """The cut at which ``y_score >= threshold`` scores best, with that `value`.
+
+    The threshold is one of the scores, or infinity for predicting no positives. Of equally good
+    ones it is the highest. Tuning flatters `value`; with `cv`, `held_out_value` scores each fold
+    at the threshold tuned on the other folds.
+
+    Examples
+    --------
+    >>> y, score = [0, 0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.6, 0.8]
+    >>> best_threshold(y, score).threshold
+    0.3
+    >>> best_threshold(y, score, "recall", min_precision=0.9).threshold
+    0.6
+    """
+    truth, scores, weights = read_scored(y_true, y_score, sample_weight)
+    require_binary(truth.classes, "A threshold separates two.")
+    if len(truth.classes) < 2:
+        raise ValueError("y_true has one class, but tuning a threshold needs rows of both.")
+    if pos_label is None:
+        pos_label = getattr(metric, "keywords", {}).get("pos_label")
+    label = resolve_positive(truth.classes, pos_label)
+    floors = {"precision": min_precision, "recall": min_recall}
+    goal, positive = (
+        _goal(metric, truth.classes, label, (cost_fn, cost_fp), floors),
+        truth.rows_of(label),
+    )
+    threshold, value = _search(positive, scores, weights, goal)
+    if cv is None:
+        return BestThreshold(threshold, value)
+    table = np.zeros(4)
+    for fold, (train, test) in enumerate(split_rows(cv, scores, positive, groups, True, rng)):
+        try:
+            cut = _search(positive[train], scores[train], take_rows(weights, train), goal)[0]
+        except ValueError as error:
+            raise ValueError(f"When tuning without fold {fold}: {error}") from error
+        table += np.bincount(
+            2 * positive[test] + (scores[test] >= cut), take_rows(weights, test), 4
+        )
+    with undefined_as_nan(), np.errstate(all="ignore"):
+        return BestThreshold(threshold, value, goal.value(table.reshape(2, 2, 1)).item())
