@@ -101,7 +101,7 @@ class Shifted(LinearRegression):
 X, Y = regression()
 UNIT = np.random.default_rng(0).random((60, 1))
 WAVE = UNIT, np.cos(1.5 * np.pi * UNIT[:, 0]) + 0.1 * np.random.default_rng(1).normal(size=60)
-# The model, the data, and how many of 40 rounds may need a real fit.
+# The model, the data, and how many real fits 40 rounds may take; one is a trial on two rows.
 LINEAR = {
     "plain": (LinearRegression(), (X, Y), (1, 1)),
     "no intercept": (LinearRegression(fit_intercept=False), (X + 3, Y), (1, 1)),
@@ -116,12 +116,12 @@ LINEAR = {
         with_column(X, Y, lambda X: np.arange(len(X)) == 4),
         (5, 30),
     ),
-    "degree 15": (polynomial(15), WAVE, (40, 40)),
-    "collinear": (LinearRegression(), with_column(X, Y, lambda X: X[:, 0] + X[:, 1]), (40, 40)),
-    "scales that tol cuts": (LinearRegression(), (X * [1, 1, 1, 1e-7], Y), (40, 40)),
-    "large offsets": (LinearRegression(), (X + 1e6, Y), (40, 40)),
-    "more features than rows": (LinearRegression(), regression(20, 50), (40, 40)),
-    "float32": (LinearRegression(), (X.astype(np.float32), Y), (40, 40)),
+    "degree 15": (polynomial(15), WAVE, (41, 41)),
+    "collinear": (LinearRegression(), with_column(X, Y, lambda X: X[:, 0] + X[:, 1]), (41, 41)),
+    "scales that tol cuts": (LinearRegression(), (X * [1, 1, 1, 1e-7], Y), (41, 41)),
+    "large offsets": (LinearRegression(), (X + 1e6, Y), (41, 41)),
+    "more features than rows": (LinearRegression(), regression(20, 50), (41, 41)),
+    "float32": (LinearRegression(), (X.astype(np.float32), Y), (41, 41)),
     "positive": (LinearRegression(positive=True), (X, Y), (40, 40)),
     "iterative": (Ridge(solver="lsqr"), (X, Y), (40, 40)),
     "subclass": (Shifted(), (X, Y), (40, 40)),

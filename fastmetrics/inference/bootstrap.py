@@ -78,12 +78,15 @@ class _Analysis(NamedTuple):
         found = self.groups[group]
         if distribution.undefined:
             yield f"Undefined in {distribution.undefined} resamples, which are left out."
+        thin = None
         if self.study.clusters is not None and found.draws < FEW_CLUSTERS:
-            yield f"Only {found.draws} clusters, so it may be too narrow."
+            thin = f"{found.draws} clusters"
         elif found.draws < FEW_ROWS:
-            yield f"Only {found.draws} rows, so it may be too narrow."
-        elif found.rarest is not None and 0 < found.rarest < FEW_ROWS // 2 + 1:
-            yield f"Only {found.rarest} rows of the rarest class, so it may be too narrow."
+            thin = f"{found.draws} rows"
+        elif found.rarest is not None and 0 < found.rarest < FEW_ROWS:
+            thin = f"{found.rarest} rows of the rarest class"
+        if thin:
+            yield f"Only {thin}, so the interval may be too narrow."
 
     def bounds(self, group: int, distribution: Distribution) -> dict[str, Any]:
         low, high, fault = distribution.interval(self.level, self.method)

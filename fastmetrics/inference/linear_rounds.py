@@ -46,6 +46,7 @@ class LinearRounds:
         self.offsets = centre[train.shape[1] :].copy()
         spread = np.sqrt(np.einsum("ij,ij->j", self.columns, self.columns)[intercept:] / len(y))
         self.is_trusted = features > 0 and bool((abs(centre) <= _MAX_OFFSET * spread).all())
+        self.is_trusted &= bool(np.isfinite(self.test).all())
         self.penalties = np.full(features, float(getattr(model, "alpha", 0.0)))
         self.penalties[:intercept] = 0.0
 

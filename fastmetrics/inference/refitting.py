@@ -1,5 +1,7 @@
 """The bias-variance decomposition of an estimator, refitted on bootstrap samples."""
 
+import contextlib
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -98,6 +100,15 @@ def _draws(entropy: Any, rows: int, rounds: int, batch: int = 1) -> Iterator[Arr
         yield generator.randint(0, rows, (min(batch, rounds - done), rows))
 
 
+def _accepts(problem: _Problem, truth: Array) -> bool:
+    """Whether scikit-learn takes these options and columns, which a fit to two rows shows."""
+    rows = np.array([0, len(problem.y_train) - 1])
+    trial = problem._replace(X_test=_safe_indexing(problem.X_test, [0]))
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(FitError):
+        return _refit(trial, 0, rows).shape[1:] == truth.shape[1:]
+    return False
+
+
 def _run_compiled(
     linear: LinearRounds,
     entropy: Any,
@@ -105,10 +116,10 @@ def _run_compiled(
     moments: Moments,
     advance: Callable[[int], object],
 ) -> set[int]:
-    """Add the rounds after the first. Return those that need a real fit."""
+    """Add the rounds that it can. Return those that need a real fit."""
     rows = len(linear.columns)
     size = int(np.clip(_BATCH_CELLS // max(rows, moments.truth.size), _MIN_BATCH, _MAX_BATCH))
-    batches, left = _draws(entropy, rows, rounds, size), set(range(1, rounds))
+    batches, left = _draws(entropy, rows, rounds, size), set(range(rounds))
     drawn, first = next(batches), 0
     while drawn is not None:
         predictions = np.empty((len(drawn), *linear.shape))
@@ -122,7 +133,7 @@ def _run_compiled(
             )
 
         drawn, *trusted = run_tasks(work, 1 + len(drawn))
-        usable = [index for index, good in enumerate(trusted) if good and first + index]
+        usable = [index for index, good in enumerate(trusted) if good]
         if not usable:
             break
         moments.add(predictions if len(usable) == len(trusted) else predictions[usable])
@@ -197,13 +208,10 @@ def bias_variance_decomp(
     with progress(rounds, "rounds") as advance:
         left = set(range(rounds))
         if isinstance(state, Moments) and is_linear(estimator):
-            # One real fit lets scikit-learn check the estimator and the data in its own way.
-            state.add(
-                _checked(_refit(problem, 0, next(_draws(entropy, rows, 1))[0]), 0, truth, loss)
+            linear = _accepts(problem, truth) and linear_rounds(
+                estimator, X_train, targets, X_test, fit_params
             )
-            linear = linear_rounds(estimator, X_train, targets, X_test, fit_params)
-            left = _run_compiled(linear, entropy, rounds, state, advance) if linear else left - {0}
-            advance(1)
+            left = _run_compiled(linear, entropy, rounds, state, advance) if linear else left
         if left:
             draws = enumerate(_draws(entropy, rows, rounds))
             fits = (

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, kernel
+from fastmetrics.kernels.jit import Array, Out, helper, kernel
 from fastmetrics.kernels.primitives import unsigned
+from fastmetrics.kernels.views import stack_array
 
 BLOCK_UNITS = 512
 
@@ -14,6 +15,14 @@ _STEP, _FIRST, _SECOND = map(
 _FRACTION_BITS = np.uint64(54)
 _FRACTION = np.uint64(2**54 - 1)
 _DRAWS_A_NUMBER = 3  # each uses 9 bits, which leaves any bias below 2**-27
+_DRAWS = 256 * _DRAWS_A_NUMBER
+
+
+@helper
+def _mix(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> unsigned(30))) * _FIRST
+    bits = (bits ^ (bits >> unsigned(27))) * _SECOND
+    return bits ^ (bits >> unsigned(31))
 
 
 @kernel
@@ -22,18 +31,21 @@ def draw_in_blocks(bounds: Array, totals: Array, key: int, frequencies: Out) -> 
 
     Blocks have at most BLOCK_UNITS units, so that the scattered increments stay in cache.
     """
-    counter = unsigned(key)
+    counter, drawn = unsigned(key), stack_array(_DRAWS, np.uint16)
     for block in range(len(totals)):
-        first, size = unsigned(bounds[block]), unsigned(bounds[block + 1] - bounds[block])
-        for unit in range(first, first + size):
-            for lane in range(frequencies.shape[1]):
-                frequencies[unit, lane] = 0
-        for lane in range(frequencies.shape[1]):
-            for left in range(totals[block, lane], 0, -_DRAWS_A_NUMBER):
-                counter += _STEP
-                bits = (counter ^ (counter >> unsigned(30))) * _FIRST
-                bits = (bits ^ (bits >> unsigned(27))) * _SECOND
-                bits ^= bits >> unsigned(31)
-                for draw in range(_DRAWS_A_NUMBER):
-                    bits = (bits & _FRACTION) * size
-                    frequencies[first + (bits >> _FRACTION_BITS), lane] += draw < left
+        own = frequencies[bounds[block] : bounds[block + 1]]
+        for unit in range(len(own)):
+            for lane in range(own.shape[1]):
+                own[unit, lane] = 0
+        for lane in range(own.shape[1]):
+            for left in range(totals[block, lane], 0, -_DRAWS):
+                draws = min(left, _DRAWS)
+                numbers = (draws + _DRAWS_A_NUMBER - 1) // _DRAWS_A_NUMBER
+                for number in range(numbers):
+                    bits = _mix(counter + unsigned(number) * _STEP)
+                    for draw in range(_DRAWS_A_NUMBER):
+                        bits = (bits & _FRACTION) * unsigned(len(own))
+                        drawn[unsigned(draw * numbers + number)] = bits >> _FRACTION_BITS
+                counter += unsigned(numbers) * _STEP
+                for draw in range(draws):
+                    own[drawn[draw], lane] += 1

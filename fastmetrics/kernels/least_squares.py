@@ -18,22 +18,38 @@ def fill_gram(columns: Array, rows: Array, weights: Array | None, counts: Out, g
         counts[row] = 0.0
     for draw in range(len(rows)):
         counts[unsigned(rows[draw])] += value_at(weights, rows[draw])
-    width, scaled = columns.shape[1], stack_array(_TILE_ROWS, np.float64)
-    for i in range(width):
-        for j in range(width):
+    last, scaled = columns.shape[1] - 1, stack_array(_TILE_ROWS, np.float64)
+    for i in range(last + 1):
+        for j in range(last + 1):
             gram[i, j] = 0.0
     for low in range(0, len(counts), _TILE_ROWS):
         high = min(low + _TILE_ROWS, len(counts))
         own = part(counts, low, high)
-        for i in range(width):
+        for i in range(last + 1):
             left = column_part(columns, low, high, i, 0.0)
             for row in range(len(own)):
                 scaled[row] = own[row] * left[row]
-            for j in range(i + 1):
-                right, total = column_part(columns, low, high, j, 0.0), 0.0
+            for j in range(0, i + 1, 4):  # four products share each load of `scaled`
+                a, b = (
+                    column_part(columns, low, high, j, 0.0),
+                    column_part(columns, low, high, min(j + 1, i), 0.0),
+                )
+                c, d = (
+                    column_part(columns, low, high, min(j + 2, i), 0.0),
+                    column_part(columns, low, high, min(j + 3, i), 0.0),
+                )
+                p = q = r = s = 0.0
                 for row in range(len(own)):
-                    total = add_unordered(total, scaled[row] * right[row])
-                gram[i, j] += total
+                    p, q = (
+                        add_unordered(p, scaled[row] * a[row]),
+                        add_unordered(q, scaled[row] * b[row]),
+                    )
+                    r, s = (
+                        add_unordered(r, scaled[row] * c[row]),
+                        add_unordered(s, scaled[row] * d[row]),
+                    )
+                for step in range(min(4, i + 1 - j)):
+                    gram[i, j + step] += (p, q, r, s)[step]
 
 
 @kernel

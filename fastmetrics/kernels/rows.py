@@ -45,9 +45,10 @@ def float_dtype(array: Array) -> np.dtype:
 
 def count_spans(cells: int, state_cells: int = 0) -> int:
     """How many spans to cut work into, if each needs a state of `state_cells` to itself."""
-    if cells < SPAN_CELLS:
+    if cells < 2 * SPAN_CELLS:
         return 1
-    return min(cells // max(SPAN_CELLS, 4 * state_cells), MAX_SPANS) or 1
+    spans = min(cells // max(SPAN_CELLS, 4 * state_cells), MAX_SPANS)
+    return 1 << max(spans - 1, 0).bit_length()  # a power of two divides evenly among threads
 
 
 def map_spans(task: Callable[[int, int, int], _Result], rows: int, spans: int) -> list[_Result]:
