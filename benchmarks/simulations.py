@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit, ndtr
+from scipy import special
 
 import fastmetrics as fm
 
@@ -40,9 +40,9 @@ class Scenario(NamedTuple):
         return ", ".join([f"{self.rows:,} rows", *(name for name, on in traits.items() if on)])
 
     def truth(self, metric: str) -> float:
-        right, share = ndtr(SEPARATION), self.prevalence
+        right, share = special.ndtr(SEPARATION), self.prevalence
         return {
-            "roc_auc": ndtr(SEPARATION * math.sqrt(2)),
+            "roc_auc": special.ndtr(SEPARATION * math.sqrt(2)),
             "accuracy": right,
             "f1": 2 * share * right / (2 * share * right + 1 - right),
             "mean_squared_error": ERROR_VARIANCE,
@@ -73,7 +73,11 @@ class Scenario(NamedTuple):
             y = rng.normal(size=self.rows)
             return y, [y + math.sqrt(ERROR_VARIANCE) * self.noise(rng) for _ in "ab"], options
         y = 1 * (rng.random(self.rows) < self.prevalence)
-        return y, [expit((2 * y - 1) * (SEPARATION + self.noise(rng))) for _ in "ab"], options
+        return (
+            y,
+            [special.expit((2 * y - 1) * (SEPARATION + self.noise(rng))) for _ in "ab"],
+            options,
+        )
 
 
 FRIENDLY = [Scenario(rows, weighted) for rows in (200, 5000) for weighted in (False, True)]
@@ -135,9 +139,11 @@ def page(trials: int) -> str:
     return f"""# How well the intervals hold
 
 Written by `make simulate`. Each figure is the share of {trials:,} seeded trials, so its standard
-error is about {math.sqrt(0.05 * 0.95 / trials):.1%}. Errors are normal, classes balanced and accuracy 0.8, unless the row
-says otherwise. Weights are uniform from 0.2 to 3. Rows of one cluster share half their error's
-variance. An interval with NaN bounds counts as a miss.
+error is about {math.sqrt(0.05 * 0.95 / trials):.1%}.
+
+Errors are normal, classes balanced and accuracy 0.8, unless the row says otherwise. Weights are
+uniform from 0.2 to 3. Rows of one cluster share half their error's variance. An interval with NaN
+bounds counts as a miss.
 
 ## Coverage of the default 95% interval
 

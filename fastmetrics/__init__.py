@@ -217,6 +217,8 @@ def __getattr__(name: str) -> Any:
     if name in _LAZY:
         globals()[name] = getattr(importlib.import_module(f"fastmetrics.{_LAZY[name]}"), name)
         return globals()[name]
+    if name in ("plot", "report"):
+        return importlib.import_module(f"fastmetrics.{name}")
     if not name.startswith("_"):
         import sklearn.metrics
 

@@ -1,6 +1,7 @@
 """The error for bad options, warnings at the caller's line, and what an undefined value gives."""
 
 import contextlib
+import importlib.util
 import math
 import os
 import sys
@@ -48,3 +49,11 @@ def undefined_as_nan() -> Iterator[None]:
         yield
     finally:
         _strict.reset(token)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        raise ImportError(
+            f"This needs {', '.join(missing)}. From a checkout of fastmetrics, run: "
+            f'pip install ".[{extra}]"'
+        )

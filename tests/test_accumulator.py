@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
+from fastmetrics.evaluation import accumulator
 from tests.cases import assert_close, make, make_weights
 from tests.test_evaluate import assert_same_table
 
@@ -160,3 +161,27 @@ def test_sorted_values_near_1e9_merge_exactly():
     for rows in np.split(np.arange(5000), 500):
         stream.update(y[rows], p[rows])
     assert_close(stream.result().value("r2"), fm.r2_score(y, p), 1e-14)
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_batch_may_neither_hold_nor_predict_some_columns_class(columns):
+    rng = np.random.default_rng(0)
+    y, predicted = rng.choice(columns, (2, 600), p=[0.9, 0.1] if columns == 2 else [0.1, 0.8, 0.1])
+    scores, metrics = (
+        np.eye(columns)[predicted] * 0.7 + 0.3 / columns,
+        ["precision_macro", "accuracy", "d2_log_loss"],
+    )
+    stream = fm.Accumulator(metrics)
+    for rows in np.split(np.arange(600), 200):
+        stream.update(y[rows], scores[rows])
+    assert_same_table(stream.result(), fm.evaluate(y, scores, metrics))
+    assert_close(
+        stream.result().value("precision_macro"), fm.precision_score(y, predicted, average="macro")
+    )
+
+
+def test_batches_wait_for_their_classes_only_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(accumulator, "MAX_HELD_VALUES", 10)
+    stream = fm.Accumulator("log_loss").update([0, 1], np.eye(3)[:2])
+    with pytest.raises(ValueError, match="labels="):
+        stream.update([0, 1], np.eye(3)[:2])

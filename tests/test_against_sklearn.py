@@ -209,3 +209,23 @@ def test_scikit_learns_own_suite():
         text=True,
     )
     assert run.returncode == 0, run.stdout[-4000:] + run.stderr[-2000:]
+
+
+@pytest.mark.parametrize(("true", "predicted"), [(int, float), (bool, int), (float, bool)])
+def test_report_keys_follow_the_truth(true, predicted):
+    y, p = make("binary", 20)
+    assert_same("classification_report", y.astype(true), p.astype(predicted), output_dict=True)
+    assert_same("classification_report", y, p, target_names={5: 0, 6: 1}.keys(), output_dict=True)
+
+
+def test_extreme_magnitudes_and_signed_weights():
+    y, s, stamp = [0, 1, 1, 0, 1], [0.1, 0.4, 0.35, 0.8, 0.9], 1_700_000_000_000_000_000
+    for scale in (1e-170, 3e-162, 6e153, 1e160):
+        assert_same("roc_auc_score", y, s, sample_weight=np.full(5, scale))
+    assert_same("log_loss", y, s, normalize=False, sample_weight=[1, -1, 1, -1, 0])
+    assert_same("max_error", [stamp + 100, stamp], [stamp, stamp])
+    assert_same("mean_tweedie_deviance", [1.0], [1e-45], power=-6)
+    assert_same("d2_pinball_score", [0, 1, 2.0], [1, 1, 3.0], alpha=0, sample_weight=[1e-15, 1, 1])
+    assert_same("hamming_loss", [[1, -1], [-1, -1]], [[1, 1], [-1, -1]])
+    tiny = np.array([[[1, 1], [2, 2], [3, 4]], [[3, 1], [2, 2], [1, 4]]]) * [1, 1e-150]
+    assert_same("r2_score", *tiny, multioutput="variance_weighted")

@@ -15,6 +15,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import fastmetrics as fm
@@ -222,3 +223,15 @@ class FailsOnThirdFit(DummyRegressor):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_precomputed_kernel_is_resampled_in_both_directions():
+    X_train, y_train, X_test, y_test = halves(X, Y > 0)
+    linear = fm.bias_variance_decomp(
+        SVC(kernel="linear"), X_train, y_train, X_test, y_test, num_rounds=5, random_seed=0
+    )
+    kernels = X_train @ X_train.T, y_train, X_test @ X_train.T, y_test
+    assert (
+        fm.bias_variance_decomp(SVC(kernel="precomputed"), *kernels, num_rounds=5, random_seed=0)
+        == linear
+    )

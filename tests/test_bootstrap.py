@@ -7,6 +7,7 @@ import pytest
 import scipy.stats
 
 import fastmetrics as fm
+from benchmarks import simulations
 from fastmetrics.catalogue.task import Settings
 from fastmetrics.inference.draws import Design
 from fastmetrics.inference.intervals import holm
@@ -166,7 +167,7 @@ def test_a_resample_with_a_constant_target_is_undefined():
         ({"method": "BCA!"}, "method"),
         ({"confidence_level": 95}, "confidence_level"),
         ({"cluster": [1, 2]}, "cluster has 2"),
-        ({"stratify": True, "metrics": "r2"}, "stratify"),
+        ({"stratify": True, "cluster": [1, 1, 2, 2]}, "stratify"),
         ({"rng": "seed"}, "rng"),
     ],
 )
@@ -241,3 +242,36 @@ def test_mcnemar(only_a, only_b):
     a, b = (np.repeat(labels, (only_a, only_b, 5, 5)) for labels in (list("yxyx"), list("xyyz")))
     expected = scipy.stats.binomtest(only_a, only_a + only_b).pvalue if only_a else 1
     assert_close(fm.mcnemar_test(["y"] * len(a), a, b).pvalue, expected, 1e-10)
+
+
+@quietly
+@pytest.mark.parametrize("stratify", [False, True])
+@pytest.mark.parametrize(("metric", "positives"), [("recall", 3), ("f1", 3), ("accuracy", 500)])
+def test_three_rows_can_not_make_a_difference_significant(metric, positives, stratify):
+    y = np.arange(1000) < positives
+    (record,) = fm.compare(
+        y, {"a": y, "b": y & (np.arange(1000) >= 3)}, metric, stratify=stratify, rng=0
+    )
+    assert record["pvalue"] == pytest.approx(0.25, abs=0.01)
+
+
+def test_weightless_rows_are_no_evidence():
+    with pytest.warns(UserWarning, match="Only 5 rows"):
+        fm.bootstrap(
+            *make("values", 200), "mean_squared_error", sample_weight=np.arange(200) < 5, rng=0
+        )
+
+
+@quietly
+def test_own_functions_can_be_stratified():
+    y, s = make("scores", 100)
+    table = fm.bootstrap(y, s, {"share": lambda y, s: y.mean()}, stratify=True, rng=0)
+    assert_close(table.replicates("share"), np.full(1000, y.mean()))
+
+
+@pytest.mark.parametrize("metric", simulations.METRICS)
+def test_coverage_and_false_alarms(metric):
+    """A quick version of `make simulate`: 400 trials have a standard error of 1.1%."""
+    for scenario in (simulations.Scenario(200), simulations.Scenario(400, True, 200)):
+        assert 0.915 <= simulations.coverage(scenario, metric, 400) <= 0.98
+    assert 0.02 <= simulations.false_alarms(simulations.Scenario(200), metric, 400) <= 0.08

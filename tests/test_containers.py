@@ -1,5 +1,9 @@
 """Every metric gives the same value in every container and dtype."""
 
+import sys
+import types
+
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +13,7 @@ import scipy.sparse
 
 import fastmetrics as fm
 from fastmetrics.inputs.containers import to_array
+from tests import reference
 from tests.cases import BASIC, Case, assert_close, make
 
 NAMES = np.array(["ash", "birch", "oak", "yew"])
@@ -176,3 +181,40 @@ def test_log_loss_clips_at_the_epsilon_of_the_input():
     for dtype in (np.float16, np.float32, np.float64):
         eps = float(np.finfo(dtype).eps)
         assert_close(fm.log_loss([0, 1], np.array([1, 0], dtype)), -np.log(eps))
+
+
+class OnDevice:
+    """Like an array on a GPU, it gives up its values only when asked for a copy on the host."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, dl_device=None, **options):
+        assert dl_device == (1, 0)
+        return self.values.copy().__dlpack__(**options)
+
+
+def test_device_arrays_are_copied_to_the_host(monkeypatch):
+    class CupyLike:
+        def __init__(self, values):
+            self.get = values.copy
+
+        def __array__(self, *args, **options):
+            raise TypeError("no implicit copy")
+
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(ndarray=CupyLike))
+    y, s = make("probabilities", 50)
+    for wrap in (OnDevice, CupyLike):
+        assert fm.roc_auc_score(wrap(y), wrap(s)) == fm.roc_auc_score(y, s)
+        assert fm.Accumulator("f1").update(wrap(y), wrap(s)).result().value("f1") == fm.f1_score(
+            y, s >= 0.5
+        )
+
+
+def test_bfloat16_as_jax_gives_it():
+    y, s = make("matrix", 50)
+    narrow = s.astype(ml_dtypes.bfloat16)
+    assert_close(fm.log_loss(y, narrow), reference.log_loss(y, narrow.astype(float), np.ones(50)))

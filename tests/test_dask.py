@@ -79,3 +79,19 @@ def test_no_task_alters_its_inputs(small_ranges):
 def test_unequal_lengths():
     with pytest.raises(ValueError, match=r"10 rows.*has 9"):
         fm.evaluate(da.ones(10, chunks=5), da.ones(9, chunks=5), "r2")
+
+
+@pytest.mark.filterwarnings("ignore:Undefined")
+@pytest.mark.parametrize(
+    ("y", "p"),
+    [
+        ([0, 0, 1, 1, 2, 2], [0, 0, 1, 2, 2, 2]),
+        ([0, 0, 1, 1, 2, 2], np.eye(3)[[0, 0, 1, 2, 2, 2]]),
+        ([0, 0, 2.5, 3.1, 4, 5], [0, 1, 2, 3, 4, 5]),
+        ([-1, 1, -1, 1, 1], [0, 1, 0.4, 0.9, 1]),
+        ([0, 1, 0, 1, 1], [0.1, 0.8, 0.4, 0.9, 7]),
+    ],
+)
+def test_all_partitions_are_read_as_the_whole_is(y, p):
+    lazy = (da.from_array(np.array(each), 2) for each in (y, p))
+    assert_same_table(fm.evaluate(*lazy), fm.evaluate(y, p))

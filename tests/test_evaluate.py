@@ -282,3 +282,60 @@ def test_bad_input(arguments, message):
                 **arguments,
             }
         )
+
+
+def test_a_column_whose_class_never_occurs():
+    recall = functools.partial(fm.recall_score, average="macro", labels=[1])
+    assert (
+        fm.evaluate([1, 1, 2, 2], np.eye(3)[[1, 1, 2, 1]], recall, labels=[0, 1, 2]).value(recall)
+        == 1
+    )
+
+
+def test_another_metric_never_changes_how_integers_are_read():
+    y, p = [-1, 1, -1, 1], [0, 1, 0, 1]
+    assert fm.evaluate(y, p, "accuracy").value("accuracy") == fm.accuracy_score(y, p)
+    with pytest.raises(ValueError, match='kind="score"'):
+        fm.evaluate(y, p, ["accuracy", "roc_auc"])
+
+
+def test_a_metrics_own_positive_class_reads_the_scores():
+    f1 = functools.partial(fm.f1_score, pos_label="ham")
+    assert fm.evaluate(["ham", "spam"], [0.9, 0.2], f1).value(f1) == 1
+    with pytest.raises(ValueError, match="pos_label is 'zzz'"):
+        fm.evaluate([0, 1], [0, 1], "accuracy", pos_label="zzz")
+
+
+def test_each_column_of_groups_keeps_its_type():
+    by = pd.DataFrame({"user": [2**60, 2**60 + 1], "dose": [0.5, 0.5]})
+    assert fm.evaluate([0, 0], [1, 2], "max_error", by=by).groups == [
+        (2**60, 0.5),
+        (2**60 + 1, 0.5),
+    ]
+
+
+@quietly
+@pytest.mark.parametrize("by", [None, np.arange(60) % 7])
+@pytest.mark.parametrize(
+    ("kind", "metrics"),
+    [
+        ("probabilities", ["roc_auc", "f1", "log_loss", "d2_brier", "confusion_matrix"]),
+        ("classes", ["specificity_macro", "cohen_kappa"]),
+        ("values", ["r2", "median_absolute_error"]),
+    ],
+)
+def test_many_candidates_equal_each_alone(kind, metrics, by):
+    y = make(kind, 60)[0]
+    for odd in (None, y, np.where(np.arange(60), y, 1 if kind == "probabilities" else 9)):
+        models = {seed: make(kind, 60, seed)[1] for seed in range(20)}
+        models[3] = models[3] if odd is None else odd.astype(models[3].dtype)
+        together = fm.evaluate(
+            y, models, metrics, by=by, sample_weight=make_weights(60)
+        ).to_records()
+        alone = (
+            fm.evaluate(y, {name: p}, metrics, by=by, sample_weight=make_weights(60))
+            for name, p in models.items()
+        )
+        assert_close(
+            tuple(r["value"] for r in together), tuple(r["value"] for table in alone for r in table)
+        )

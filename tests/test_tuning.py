@@ -289,3 +289,26 @@ def test_an_integer_cv_shuffles_and_one_setting_is_unclear():
     )
     assert record["verdict"] == "unclear"
     assert record["validation"] < np.log(2)
+
+
+def test_pooled_scores_on_different_scales_are_unclear():
+    data, settings = (X[:60], Y[:60]), {"param_name": "C", "param_range": [1e-4, 1]}
+    found = verdicts(
+        LogisticRegression(), *data, metric="roc_auc", cv=selection.LeaveOneOut(), rng=0, **settings
+    )
+    assert found == ["unclear", "good fit"]
+
+
+def test_diagnose_asks_which_class_precision_is_about():
+    with pytest.raises(ValueError, match="pos_label"):
+        fm.diagnose(LogisticRegression(), X, np.where(Y, "fraud", "ok"), metric="average_precision")
+
+
+def test_diagnose_takes_multilabel_probabilities():
+    labels = np.column_stack((Y, X[:, 0] > 0))
+    assert (
+        fm.diagnose(KNeighborsClassifier(), X, labels, metric="roc_auc", rng=0).to_records()[-1][
+            "validation"
+        ]
+        > 0.7
+    )

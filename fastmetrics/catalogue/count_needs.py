@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastmetrics.catalogue.needs import Cells, Context, Need, Placed, filled
+from fastmetrics.catalogue.needs import Cells, Context, Need, Placed
 from fastmetrics.catalogue.reading import SCORE
 from fastmetrics.catalogue.task import union
 from fastmetrics.catalogue.view import View
@@ -32,10 +32,7 @@ def predictions(view: View) -> tuple[Any, Any]:
 
 def exact_matches(view: View) -> tuple[Any, Any]:
     """For multilabel data, a pair whose TP are the rows that are right in every label."""
-    truth, predicted = view.labelled()
-    if not view.reading.multilabel:
-        return truth, predicted
-    by_row = count_by_row(truth, predicted)
+    by_row = count_by_row(*view.labelled())
     return np.zeros(view.truth.rows, bool), by_row.fp + by_row.fn != 0
 
 
@@ -109,9 +106,10 @@ class _ByClass(Need):
 class ClassCounts(_ByClass):
     """Cells are (groups, [tp, fn, fp], classes), with tn as well for multilabel data."""
 
+    def plainest(self, view: View) -> Need:
+        return ClassCounts() if self.pair is exact_matches and not view.reading.multilabel else self
+
     def fill(self, view: View) -> Cells:
-        if self.pair is exact_matches and not view.reading.multilabel:
-            return filled(ClassCounts(), view)
         truth, predicted = self.pair(view)
         segments, multilabel = view.segments, is_matrix(truth)
         # A batch may have no weight at all, and still shows classes.
@@ -119,6 +117,8 @@ class ClassCounts(_ByClass):
         if segments.count == 1:
             counts = (count_by_label if multilabel else count_classes)(truth, predicted, weights)
             cells = Cells(np.array([counts[1 : 4 + multilabel]]), counts.classes)
+            if view.reading.columns and not multilabel:  # each column is a class, even if unused
+                cells = self.onto(cells, view.columns.classes)
         elif multilabel:
             pairs = zip(dense_columns(truth), dense_columns(predicted), strict=True)
             cells = label_cells([margins_by_segment(*pair, weights, 2, segments) for pair in pairs])

@@ -48,6 +48,10 @@ class Need:
     def read(self, cells: Cells, context: Context) -> Any:
         return cells.array
 
+    def plainest(self, view: View) -> "Need":
+        """The need whose cells are the same as this one's on such data."""
+        return self
+
     def onto(self, cells: Cells, classes: Array | None) -> Cells:
         """The cells over `classes`, which include their own."""
         return cells
@@ -62,7 +66,9 @@ class Need:
 
 def filled(need: Need, view: View) -> Cells:
     if (cells := view.memo.get(need)) is None:
-        cells = view.memo[need] = need.fill(view)
+        cells = view.memo[need] = (
+            need.fill(view) if (same := need.plainest(view)) is need else filled(same, view)
+        )
     return cells
 
 

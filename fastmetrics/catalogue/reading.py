@@ -42,7 +42,7 @@ def _positive_or_none(classes: Array, settings: Settings) -> Any:
 
 
 def _read_whole_numbers(
-    truth: Truth, predicted: Array, wants_scores: bool, complete: bool
+    truth: Truth, predicted: Array, wants: frozenset[str], complete: bool
 ) -> Reading:
     settings = truth.settings
     classes = settings.with_labels(truth.classes)
@@ -55,10 +55,16 @@ def _read_whole_numbers(
         return Reading(LABEL)
     if len(known) < 2 and not complete:
         raise UndecidedError
-    usable = positive is not None and values <= {0, 1} and predicted.dtype.kind == "f"
-    if wants_scores or settings.threshold is not None or usable:
+    is_float = predicted.dtype.kind == "f"
+    # Integers stay labels for any metric on labels, whichever other metrics are asked for.
+    for_scores = SCORE in wants and (is_float or LABEL not in wants)
+    if (
+        for_scores
+        or settings.threshold is not None
+        or (is_float and positive is not None and values <= {0, 1})
+    ):
         return Reading(SCORE)
-    return Reading(LABEL, doubtful=predicted.dtype.kind == "f" and not holds_text(classes))
+    return Reading(LABEL, doubtful=is_float and not holds_text(classes))
 
 
 def decide(
@@ -95,7 +101,7 @@ def decide(
     plain_labels = predicted.dtype.kind != "f" and truth.settings.threshold is None
     if SCORE not in wants and (plain_labels or kind == LABEL):
         return Reading(LABEL)
-    reading = _read_whole_numbers(truth, predicted, SCORE in wants, complete or kind == LABEL)
+    reading = _read_whole_numbers(truth, predicted, wants, complete or kind == LABEL)
     return Reading(LABEL, either=reading.either) if kind == LABEL else reading
 
 

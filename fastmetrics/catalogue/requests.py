@@ -67,6 +67,10 @@ def _resolve(metric: Any) -> tuple[Metric | None, dict[str, Any]]:
         return CATALOGUE[NAMES[metric][0]], dict(NAMES[metric][1])
     if not callable(metric):
         raise InvalidArgumentError(f"metrics holds {metric!r}. A metric is a name or a function.")
+    if type(metric).__module__ == "sklearn.metrics._scorer":
+        raise InvalidArgumentError(
+            "metrics holds a scorer, which needs an estimator. Pass its name."
+        )
     function, options = metric, {}
     if isinstance(metric, functools.partial) and not metric.args:
         function, options = metric.func, dict(metric.keywords)
@@ -174,6 +178,10 @@ class Requests:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise InvalidArgumentError(f"Two metrics are called {twice!r}. Name them in a mapping.")
         self.settings = functools.reduce(_with_shared, self.items, settings)
+        named = {r.options.get("pos_label") for r in self.items} - {None}
+        if self.settings.pos_label is None and len(named) == 1 and not named & {0, -1}:
+            # Beside 0 or -1 the positive class is 1, and a metric only looks at the other one.
+            self.settings = replace(self.settings, pos_label=named.pop())
         self.wants = frozenset(request.takes for request in self.items)
         self.needs: list[Need] = list(dict.fromkeys(n for r in self.items for n in r.plan.needs))
         self._weights_allowed = False

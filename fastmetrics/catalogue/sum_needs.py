@@ -14,7 +14,7 @@ from fastmetrics.kernels import losses
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.sums import FIELDS, FIRST, LOSS, ORIGIN, SECOND, WEIGHT, Term
 from fastmetrics.metrics import scored
-from fastmetrics.metrics.targets import deviance_term, require_domain
+from fastmetrics.metrics.targets import deviance_term, require_domain, with_exact_errors
 from fastmetrics.states.calibration import Gaps, fill_gaps
 from fastmetrics.states.quantiles import quantile_values, quantiles
 from fastmetrics.states.rankings import Ranking
@@ -162,7 +162,7 @@ class MedianError(Need):
     kept: ClassVar[str] = ROWS
 
     def fill(self, view: View) -> Cells:
-        return Cells(_quantiles(*view.values(), view, 0.5))
+        return Cells(_quantiles(*with_exact_errors(*view.values()), view, 0.5))
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ class QuantileLoss(Need):
 @dataclass(frozen=True)
 class LargestError(Need):
     def fill(self, view: View) -> Cells:
-        y, p = single_output(view)
+        y, p = with_exact_errors(*single_output(view))
         if view.segments.count == 1:
             largest = np.array([largest_error(y, p)])
         else:

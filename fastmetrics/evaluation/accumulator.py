@@ -1,6 +1,7 @@
 """Exact metrics over a stream of batches."""
 
 import copy
+import math
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,6 +24,7 @@ from fastmetrics.states.segments import Segments
 
 _SMALL = 256  # summaries up to this footprint wait, and then merge many at a time
 _WAITING = 32
+MAX_HELD_VALUES = 1 << 24
 
 
 class _Held(NamedTuple):
@@ -39,6 +41,7 @@ class _State(NamedTuple):
     outline: Outline | None = None
     parts: tuple[tuple[Summary, int], ...] = ()  # each with its footprint
     held: tuple[_Held, ...] = ()
+    held_values: int = 0
 
     def known(self) -> int:
         return (
@@ -148,7 +151,7 @@ class Accumulator:
 
     def _outlined(self, state: _State, outline: Outline) -> _State:
         joined = summaries.join_outlines(state.outline or outline, outline, self._requests)
-        return _State(joined, state.parts, state.held)
+        return state._replace(outline=joined)
 
     def _with_batch(
         self, state: _State, truth: Truth, models: Mapping[Any, Any], complete: bool
@@ -170,7 +173,7 @@ class Accumulator:
                 merging.insert(0, parts[-1][0])
                 size += parts.pop()[1]
         merged = summaries.merge(merging, self._requests)
-        return _State(state.outline, (*parts, (merged, merged.footprint())), state.held)
+        return state._replace(parts=(*parts, (merged, merged.footprint())))
 
     def _holding(self, state: _State, truth: Truth, models: Mapping[Any, Any]) -> _State:
         """Keep a copy of the batch, once it has passed every check that it can take now."""
@@ -191,7 +194,13 @@ class Accumulator:
         state = self._outlined(state, Outline(readings, truth.classes, sample))
         owned = {name: copy.deepcopy(read_target(data, "y_pred")) for name, data in models.items()}
         held = _Held(copy.deepcopy(truth.knowing(None)), owned, state.known())
-        return state._replace(held=(*state.held, held))
+        values = state.held_values + sum(math.prod(each.shape) for each in owned.values())
+        if values > MAX_HELD_VALUES:
+            raise ValueError(
+                f"After {MAX_HELD_VALUES:,} predicted values, y_true has still not shown every "
+                "class, so they can't be read. Name the classes with labels=."
+            )
+        return state._replace(held=(*state.held, held), held_values=values)
 
     def _released(self, state: _State, complete: bool) -> _State:
         """Summarise the held batches that can be read by now."""

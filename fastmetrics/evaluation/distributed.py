@@ -14,21 +14,23 @@ import numpy as np
 
 from fastmetrics.catalogue.needs import Cells, Need
 from fastmetrics.catalogue.rank_needs import Ranked, RankedAreas
-from fastmetrics.catalogue.reading import VALUE
+from fastmetrics.catalogue.reading import VALUE, Reading, has_fractions
 from fastmetrics.catalogue.requests import Requests
-from fastmetrics.catalogue.task import Settings, Truth, union
+from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.evaluation import summaries
-from fastmetrics.evaluation.models import default_metrics
+from fastmetrics.evaluation.models import default_metrics, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.summaries import Summary
 from fastmetrics.inputs.arrays import count_rows
 from fastmetrics.inputs.containers import to_array
+from fastmetrics.inputs.labels import encode
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE
 from fastmetrics.states.rankings import KeptScores
 
 RANGE_ROWS = 1 << 21  # scores that one task sorts
 _FAN_IN = 8
+_MAX_EXAMPLES = 1 << 20
 _ROWS_A_SAMPLE = 4096
 
 _Key = tuple[Any, str, int]  # model, mode, problem
@@ -76,29 +78,40 @@ def _tree(function: Callable[[list[Any]], Any], parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _open(
-    part: dict[Any, Any], settings: Settings, classes: Array | None
-) -> tuple[Truth, dict[Any, Any]]:
+def _open(part: dict[Any, Any], settings: Settings) -> tuple[Truth, dict[Any, Any]]:
     truth = Truth.read(part["y_true"], part.get("by"), part.get("sample_weight"), settings)
-    return truth.knowing(classes), {
-        key[0]: data for key, data in part.items() if isinstance(key, tuple)
+    return truth, {key[0]: data for key, data in part.items() if isinstance(key, tuple)}
+
+
+def _telling_rows(column: Array, name: str) -> Array:
+    """Rows that show what a column holds: its extremes, a fraction, or else each distinct value."""
+    flat, width = column.reshape(-1), column.size // len(column)
+    picks = [flat.argmin(), flat.argmax()] if flat.dtype.kind in "fiub" else []
+    if has_fractions(flat):
+        return np.array([*picks, (np.floor(flat) != flat).argmax()]) // width
+    classes, codes = encode(flat, name)
+    examples = np.empty(len(classes), np.int64)
+    examples[codes.astype(np.int64)] = np.arange(len(flat))
+    return np.append(examples[:_MAX_EXAMPLES], np.array(picks, np.int64)) // width
+
+
+def _digest(parts: list[dict[Any, Array]]) -> dict[Any, Array]:
+    """A few rows of truth and predictions, which read as all of them together do."""
+    keys = [key for key in parts[0] if key not in ("by", "sample_weight")]
+    columns = {
+        key: parts[0][key] if len(parts) == 1 else np.concatenate([part[key] for part in parts])
+        for key in keys
     }
+    names = ["y_true" if key == "y_true" else "y_pred" for key in keys]
+    rows = np.unique(np.concatenate(list(map(_telling_rows, columns.values(), names))))
+    return {key: column[rows] for key, column in columns.items()}
 
 
-def _classes(y_true: Array) -> Array:
-    return Truth.read(y_true, None, None, Settings()).classes
-
-
-def _united(parts: list[Array]) -> Array:
-    return functools.reduce(lambda a, b: union(a, b, ("y_true", "y_true")), parts)
-
-
-def _summarise(part: dict[Any, Any], classes: Array | None, requests: Requests) -> Summary:
-    return summaries.summarise(*_open(part, requests.settings, classes), requests, {}, True)
-
-
-def _default_metrics(part: dict[Any, Any], classes: Array | None, settings: Settings) -> list[str]:
-    return default_metrics(*_open(part, settings, classes))
+def _summarise(
+    part: dict[Any, Any], classes: Array | None, readings: dict[Any, Reading], requests: Requests
+) -> Summary:
+    truth, predictions = _open(part, requests.settings)
+    return summaries.summarise(truth.knowing(classes), predictions, requests, readings, True)
 
 
 def _stores(summary: Summary) -> _Stores:
@@ -226,15 +239,17 @@ def evaluate_on_dask(
     parts, cells = _partitions(
         {"y_true": y_true, "by": by, "sample_weight": sample_weight, **models}
     )
-    classes = None
-    if metrics is None:
-        # The first partition shows the task, but a classifier's classes need the whole truth.
-        metrics = _task(_default_metrics, parts[0], None, settings).compute()
-    requests = Requests(metrics, settings)
+    requests, classes, readings = None if metrics is None else Requests(metrics, settings), None, {}
+    if requests is None or requests.wants != {VALUE}:
+        digest = _tree(_digest, [_task(_digest, [part]) for part in parts]).compute()
+        truth, samples = _open(digest, requests.settings if requests else settings)
+        requests = requests or Requests(default_metrics(truth, samples), settings)
+        readings = {
+            name: open_view(truth, data, requests).reading for name, data in samples.items()
+        }
+        classes = None if requests.wants == {VALUE} else truth.classes
     summaries.require_streamable(requests)
-    if requests.wants != {VALUE}:
-        classes = _tree(_united, [_task(_classes, part["y_true"]) for part in parts]).compute()
-    summarise = functools.partial(_summarise, classes=classes, requests=requests)
+    summarise = functools.partial(_summarise, classes=classes, readings=readings, requests=requests)
     merge = functools.partial(summaries.merge, requests=requests)
     leaves, ranked = (
         [_task(summarise, part) for part in parts],

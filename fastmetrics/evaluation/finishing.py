@@ -75,6 +75,10 @@ def lay_out(
         task = "multiclass classification"
         if classes is not None and max(len(classes), reading.columns) <= 2:
             task, positive = "binary classification", context.settings.pos_label
-            positive = default_positive(classes) if positive is None else positive
+            positive = (
+                default_positive(classes)
+                if positive is None
+                else context.settings.positive(classes)
+            )
     metrics = [MetricInfo.of(request) for request in requests.items]
     return Layout(task, positive, models, metrics, groups, context.rows)

@@ -61,7 +61,7 @@ def _numbers_unboxed(column: Any) -> Any:
 
 def read_predictions(truth: Truth, data: Any) -> Any:
     column = read_target(data, "y_pred")
-    if column is not data or column.dtype == object:
+    if not isinstance(column, np.ndarray) or column.dtype == object:
         column = _numbers_unboxed(column)
     if column.shape[0] != truth.rows:
         count_rows(range(truth.rows), range(column.shape[0]))
@@ -121,10 +121,12 @@ def _are_probabilities(view: View) -> bool:
     return inside and bool(np.abs(scores.sum(axis=1, dtype=np.float64) - 1).max() <= 1e-5)
 
 
-def default_metrics(truth: Truth, predictions: Mapping[Any, Any]) -> list[str]:
+def default_metrics(
+    truth: Truth, predictions: Mapping[Any, Any], regression: bool | None = None
+) -> list[str]:
     """A sensible set for the task, which every model's predictions can serve."""
     columns = for_each_model(truth, predictions, lambda own, _, data: read_predictions(own, data))
-    if _is_regression(truth, list(columns.values())):
+    if _is_regression(truth, list(columns.values())) if regression is None else regression:
         return _REGRESSION
     views = [
         View(truth, each, decide(truth, each, frozenset([LABEL]))) for each in columns.values()
@@ -142,7 +144,7 @@ def default_metrics(truth: Truth, predictions: Mapping[Any, Any]) -> list[str]:
         rankable = all(view.reading.kind == SCORE or view.reading.either for view in views)
         return on_labels if can_label or not rankable else on_scores
     return (
-        on_labels * can_label + on_scores + on_probabilities * all(map(_are_probabilities, scoring))
+        on_scores + on_labels * can_label + on_probabilities * all(map(_are_probabilities, scoring))
     )
 
 

@@ -97,7 +97,7 @@ class Results(Records):
         flat = self._flat()
         return [dict(zip(flat, row, strict=True)) for row in zip(*flat.values(), strict=True)]
 
-    def _metric_index(self, metric: Any) -> int:
+    def metric_index(self, metric: Any) -> int:
         if isinstance(metric, str) and metric in self.metrics:
             return self.metrics.index(metric)
         try:
@@ -113,7 +113,7 @@ class Results(Records):
         if self.groups is None and group is not UNSET and group is not None:
             raise InvalidArgumentError("There are no groups: the rows were scored without by=.")
         where = 0 if self.groups is None else _index("group", group, self.groups)
-        return self._metric_index(metric), (_index("model", model, self.models), where)
+        return self.metric_index(metric), (_index("model", model, self.models), where)
 
     def value(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Any:
         """One value. `model` and `group` are needed where there are several."""

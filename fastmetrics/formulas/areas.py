@@ -17,7 +17,11 @@ _NO_POSITIVES = "y_true has no positive rows with any weight, so {}."
 
 def roc_area(areas: Areas, max_fpr: float = 1.0) -> Any:
     """With `max_fpr` below 1, `areas.won` must have stopped there."""
-    area = divide(areas.won, areas.positive * areas.negative, math.nan, _ONE_CLASS)
+    pairs = areas.positive * areas.negative
+    usable = (pairs > 1e-290) & (pairs < math.inf)  # beyond, the products have lost their digits
+    area = divide(
+        areas.won, pairs if usable is True else choose(usable, pairs, 0.0), math.nan, _ONE_CLASS
+    )
     if max_fpr == 1:
         return area
     by_chance = max_fpr * max_fpr / 2  # McClish's scale: chance gives 0.5, and perfection 1
@@ -94,7 +98,7 @@ def precision_recall(curve: Curve, drop_intermediate: bool = False) -> tuple[Arr
     else:
         recall = np.full(len(tps), undefined(1.0, _NO_POSITIVES.format("recall counts as 1")))
         recall[-1] = 0.0
-    return precision, recall, curve.thresholds[:0:-1]
+    return precision, recall, curve.scores()[::-1]
 
 
 def detection_errors(curve: Curve, drop_intermediate: bool = False) -> tuple[Array, Array, Array]:
@@ -115,5 +119,5 @@ def detection_errors(curve: Curve, drop_intermediate: bool = False) -> tuple[Arr
 
 
 def counts_at_thresholds(curve: Curve) -> tuple[Array, Array, Array, Array, Array]:
-    tps, fps, thresholds = (each[1:] for each in curve)
+    tps, fps, thresholds = curve.tps[1:], curve.fps[1:], curve.scores()
     return fps[-1] - fps, fps, tps[-1] - tps, tps, thresholds

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -45,18 +46,23 @@ class _Analysis(NamedTuple):
     groups: list[Replicates]
     level: float
     method: str
+    seed: int | None
 
     @classmethod
-    def run(cls, study: Study, resamples: Any, level: Any, method: str, rng: Any) -> "_Analysis":
+    def run(
+        cls, study: Study, resamples: Any, level: Any, method: str, rng: Any, paired: bool = False
+    ) -> "_Analysis":
         check_choice("method", method, METHODS)
         resamples, level = check_integer("n_resamples", resamples, 2), check_level(level)
         groups, entropy = study.truth.segments.count, entropy_from(rng)
         with progress(groups * resamples, "resamples") as advance:
             found = [
-                study.replicates(g, resamples, method == "bca", entropy, advance)
+                study.replicates(g, resamples, paired or method == "bca", entropy, advance)
                 for g in range(groups)
             ]
-        return cls(study, found, level, method)
+        return cls(
+            study, found, level, method, int(rng) if isinstance(rng, numbers.Integral) else None
+        )
 
     def distribution(
         self, metric: int, group: int, model: int, other: int | None = None
@@ -70,7 +76,7 @@ class _Analysis(NamedTuple):
         result = Distribution(
             own(estimates), own(found.resampled[metric]), found.draws, abs(estimates[model])
         )
-        if found.jackknifed is not None and found.copies is not None:
+        if self.method == "bca":
             result.correct(own(found.jackknifed[metric]), found.copies)
         return result
 
@@ -86,12 +92,10 @@ class _Analysis(NamedTuple):
         elif found.rarest is not None and 0 < found.rarest < FEW_ROWS:
             thin = f"{found.rarest} rows of the rarest class"
         if thin:
-            yield f"Only {thin}, so the interval may be too narrow."
+            yield f"Only {thin}: the interval may be too narrow."
 
     def bounds(self, group: int, distribution: Distribution) -> dict[str, Any]:
         low, high, fault = distribution.interval(self.level, self.method)
-        if fault and self.groups[group].draws == 1:
-            fault = f"Only 1 {'row' if self.study.clusters is None else 'cluster'}: nothing to resample."
         note = fault or " ".join(self.caveats(group, distribution)) or None
         spread, undefined = distribution.standard_error, distribution.undefined
         return {
@@ -132,7 +136,20 @@ class _Analysis(NamedTuple):
             for k in _FIELDS
         }
         resampled = np.stack([found.resampled for found in self.groups], axis=2)
-        return Intervals(layout, columns, resampled, self.level)
+        clusters = None if self.study.clusters is None else int(self.study.clusters.max()) + 1
+        design = {"clusters": clusters, "seed": self.seed, "interval": self.method}
+        return Intervals(layout, columns, resampled, self.level, design)
+
+    def pvalue(self, metric: int, group: int, pair: tuple[int, int], lead: Distribution) -> float:
+        found = self.groups[group]
+        jackknifed = found.jackknifed[metric, pair[0]] - found.jackknifed[metric, pair[1]]
+        contributors = lead.contributors(jackknifed, found.copies)
+        # A class whose rows all agree, or whose size is held fixed, hides how few they are.
+        binary = self.study.layout.task == "binary classification"
+        hidden = binary and (lead.is_flat or self.study.stratify)
+        if hidden and found.rarest and self.study.trials(metric, pair[0], group) != found.draws:
+            contributors = min(contributors, found.rarest)
+        return lead.pvalue(contributors)
 
     def differences(
         self, pairs: list[tuple[int, int]], groups: list[Any] | None
@@ -140,7 +157,9 @@ class _Analysis(NamedTuple):
         layout = self.study.layout
         for metric, group in np.ndindex(len(layout.metrics), len(self.groups)):
             found = [self.distribution(metric, group, *pair) for pair in pairs]
-            pvalues = np.array([each.pvalue() for each in found])
+            pvalues = np.array(
+                [self.pvalue(metric, group, *each) for each in zip(pairs, found, strict=True)]
+            )
             for (model, other), own, *ps in zip(
                 pairs, found, pvalues.tolist(), holm(pvalues).tolist(), strict=True
             ):
@@ -276,7 +295,7 @@ def compare(
     if n_resamples is None:
         n_resamples = max(DEFAULT_RESAMPLES, _RESAMPLES_A_PAIR * len(pairs))
     study = Study(y_true, predictions, metrics, by, sample_weight, cluster, stratify, settings)
-    analysis = _Analysis.run(study, n_resamples, confidence_level, method, rng)
+    analysis = _Analysis.run(study, n_resamples, confidence_level, method, rng, paired=True)
     results = analysis.intervals().warned()
     records = list(analysis.differences(pairs, results.groups))
     _warn_of_notes([record for record in records if not math.isnan(record["difference"])])

@@ -50,6 +50,8 @@ class Distribution:
         self.adjustment, self.fault = Adjustment(), None
         if math.isnan(estimate):
             self.fault = "The metric is undefined on the data."
+        elif draws < 2:
+            self.fault = "Only 1 row or cluster has weight: there is nothing to resample."
         elif self.undefined > MAX_UNDEFINED_SHARE * len(replicates):
             self.fault = (
                 f"Undefined in {self.undefined} of {len(replicates)} resamples, too many to trust."
@@ -99,20 +101,30 @@ class Distribution:
             else (low, high, None)
         )
 
-    def pvalue(self) -> float:
-        """Two-sided, of a true value of zero: the level at which the interval just reaches it."""
-        if self.fault or self.draws < 2:
+    def contributors(self, jackknifed: Array, copies: Array) -> float:
+        """In effect, how many units the estimate comes from, by the jackknife's pseudo-values."""
+        pseudo = self.estimate + (copies.sum() - 1) * (self.estimate - jackknifed)
+        sizes = np.where(np.isnan(pseudo), 0.0, abs(pseudo))
+        if not (largest := sizes.max()) > 0:
+            return self.draws
+        return float((copies @ (sizes / largest)) ** 2 / (copies @ (sizes / largest) ** 2))
+
+    def pvalue(self, contributors: float) -> float:
+        """Two-sided, of a true value of zero: the level at which the interval just reaches it.
+
+        It is no less than a sign test would give if all the `contributors` agreed.
+        """
+        if self.fault:
             return math.nan
         count, below = len(self.values), self._below(0.0)
-        if self.is_flat:  # a sign test: every unit differs in the same direction, or none does
-            return (
-                1.0 if below == count / 2 else max(2 / (count + 1), 0.5 ** min(self.draws - 1, 99))
-            )
+        least = min(max(2 / (count + 1), 0.5 ** (min(contributors, 99) - 1)), 1.0)
+        if self.is_flat:
+            return 1.0 if below == count / 2 else least
         z = special.ndtri((below + 0.5) / (count + 1))
         if below in (0, count):  # zero lies beyond every replicate: go by how far
             z = math.copysign(max(abs(z), abs(self.values.mean()) / self.standard_error), z)
         tail = self.adjustment.tail(z)
-        return float(max(2 * min(tail, 1 - tail), 2 / (count + 1)))
+        return float(max(2 * min(tail, 1 - tail), least))
 
 
 def clopper_pearson_at_edge(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_regressor
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastmetrics.catalogue.reading import has_fractions
@@ -37,6 +37,13 @@ def indexable(X: Any) -> Any:
 
 def all_rows(X: Any) -> range:
     return range(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def features(estimator: Any, X: Any, rows: Array, train: Array) -> Any:
+    """A copy of some rows. A precomputed kernel or distance keeps only the training columns."""
+    chosen = _safe_indexing(X, rows)
+    pairwise = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
+    return _safe_indexing(chosen, train, axis=1) if pairwise else chosen
 
 
 def seeded_clone(estimator: Any, seed: np.random.SeedSequence) -> Any:
@@ -71,9 +78,9 @@ def _refit(problem: _Problem, index: int, rows: Array) -> Array:
     model = seeded_clone(estimator, np.random.SeedSequence(entropy, spawn_key=(index,)))
     options = {k: v[rows] if _is_weight(k, v) else v for k, v in fit_params.items()}
     try:
-        model.fit(_safe_indexing(X_train, rows), y_train[rows], **options)
+        model.fit(features(model, X_train, rows, rows), y_train[rows], **options)
         # Some transformers work in place, so each round gets a copy.
-        predictions = model.predict(_safe_indexing(X_test, np.arange(len(all_rows(X_test)))))
+        predictions = model.predict(features(model, X_test, np.arange(len(all_rows(X_test))), rows))
     except Exception as error:
         message = f"The fit in round {index} (from 0) failed with {type(error).__name__}: {error}"
         raise FitError(message) from error

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmetrics.catalogue.count_needs import ClassCounts, FullTable
 from fastmetrics.catalogue.needs import Cells, Context, Need, filled
-from fastmetrics.catalogue.reading import VALUE
+from fastmetrics.catalogue.reading import VALUE, has_fractions
 from fastmetrics.catalogue.sum_needs import LargestError
 from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.catalogue.view import View
@@ -37,9 +37,9 @@ class Replicates(NamedTuple):
     """One group's values, as (metrics, models, samples)."""
 
     resampled: Array
-    jackknifed: Array | None
-    copies: Array | None  # how many deletions each jackknife sample stands for
-    draws: int  # independent rows or clusters
+    jackknifed: Array  # with no samples unless they were asked for
+    copies: Array  # how many deletions each jackknife sample stands for
+    draws: int  # independent rows or clusters that have weight
     rarest: int | None  # rows in the truth's smallest class
 
 
@@ -88,7 +88,8 @@ class Study:
             if values.dtype == object:
                 raise InvalidArgumentError(f"{name} is not a single number, so it has no interval.")
         self.has_classes = self.models[0][0].reading.kind != VALUE and not truth.multilabel
-        if stratify and (cluster is not None or not self.has_classes):
+        continuous = isinstance(truth.column, np.ndarray) and has_fractions(truth.column)
+        if stratify and (cluster is not None or truth.multilabel or continuous):
             raise InvalidArgumentError("stratify=True needs one class a row, and no cluster.")
 
     def context(self, model: int, rows: Array) -> Context:
@@ -166,18 +167,22 @@ class Study:
 
     def _scorer(self, views: list[View], units: Array, rows: int) -> Callable[[Array], Array]:
         """Gives (metrics, models, lanes) for a table of frequencies."""
-        needs = self.requests.needs
-        resamplers = [{need: resampler(need, view, units) for need in needs} for view in views]
+        needs = {need: need.plainest(views[0]) for need in self.requests.needs}
+        resamplers = [
+            {need: resampler(need, view, units) for need in dict.fromkeys(needs.values())}
+            for view in views
+        ]
         contexts = [self.context(model, np.empty(0)) for model in range(len(views))]
 
         def score(frequencies: Array) -> Array:
             values, sizes = [], np.full(frequencies.shape[1], rows)
             for own, context, (_, whole) in zip(resamplers, contexts, self.models, strict=True):
                 with np.errstate(all="ignore"):
-                    cells = {
-                        need: need.onto(own[need](frequencies), whole[need].classes)
-                        for need in needs
-                    }
+                    found = {need: resample(frequencies) for need, resample in own.items()}
+                cells = {
+                    need: need.onto(found[same], whole[need].classes)
+                    for need, same in needs.items()
+                }
                 values.append(
                     apply_formulas(self.requests.items, cells, context._replace(rows=sizes))
                 )
@@ -230,11 +235,12 @@ class Study:
         serial = len(units) < _ROWS_FOR_THREADS or not all(r.entry for r in self.requests.items)
         threads = 1 if serial else max(_TABLE_BYTES // (design.units * lanes), 2)
         values = np.concatenate(run_tasks(run, tasks, threads), axis=-1)
-        jackknifed = values[..., resamples:] if deletions else None
-        copies = deletions.copies if deletions else None
-        return Replicates(
-            values[..., :resamples], jackknifed, copies, design.draws, self._rarest(rows)
+        jackknifed, copies = values[..., resamples:], deletions.copies if deletions else np.empty(0)
+        weights = views[0].weights
+        draws = (
+            design.draws if weights is None else int(np.count_nonzero(np.bincount(units, weights)))
         )
+        return Replicates(values[..., :resamples], jackknifed, copies, draws, self._rarest(rows))
 
 
 def entropy_from(rng: Any) -> list[int]:

@@ -35,6 +35,7 @@ from fastmetrics.kernels.quantiles import TIE_TOLERANCE
 from fastmetrics.kernels.ranks import AREA_FIELDS, NEGATIVE
 from fastmetrics.kernels.sums import FIELDS, FIRST, LOSS, MASS, ORIGIN, SECOND, WEIGHT
 from fastmetrics.kernels.threads import checkpoint
+from fastmetrics.metrics.targets import with_exact_errors
 from fastmetrics.states.calibration import bins_of
 from fastmetrics.states.counts import encode_together
 from fastmetrics.states.quantiles import quantile_values
@@ -227,7 +228,8 @@ def _pinball(
 @resampler.register
 def _(need: MedianError, view: View, units: Array) -> Resampler:
     medians = [
-        _quantile(each, 0.5, view, units) for each in _by_output(quantile_values(*view.values()))
+        _quantile(each, 0.5, view, units)
+        for each in _by_output(quantile_values(*with_exact_errors(*view.values())))
     ]
     return lambda frequencies: Cells(np.column_stack([median(frequencies) for median in medians]))
 

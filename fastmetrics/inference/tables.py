@@ -20,7 +20,7 @@ def format_pvalue(value: float) -> str:
 def footnotes(records: list[dict[str, Any]]) -> list[str]:
     """Each note once, after the first place that has it."""
     places: dict[str, list[str]] = {}
-    for record in filter(lambda each: each["note"], records):
+    for record in filter(lambda each: each.get("note"), records):
         where = (record[key] for key in ("model", "other", "metric", "group") if key in record)
         places.setdefault(record["note"], []).append(", ".join(map(printable, where)))
     return [
@@ -38,10 +38,11 @@ class Intervals(Results):
         columns: dict[str, list[Array]],
         resampled: Array,
         confidence_level: float,
+        design: dict[str, Any],
     ) -> None:
         super().__init__(layout, columns)
         self._resampled, self.confidence_level = resampled, confidence_level
-        self.n_resamples = resampled.shape[-1]
+        self.n_resamples, self.design = resampled.shape[-1], design
 
     def replicates(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Array:
         """The metric in each resample, NaN where it was undefined."""

@@ -22,7 +22,7 @@ def is_missing(value: Any) -> bool:
 
 def to_numbers(data: Any, name: str) -> Array:
     """A boolean, integer or float array of any shape. Kernels check the values as they go."""
-    array = data if type(data) is np.ndarray and data.ndim else to_array(data, name)
+    array = to_array(data, name)
     if array.dtype.kind in "fiub":
         return array
     if array.dtype != object:

@@ -1,7 +1,7 @@
 """Gets at the values inside lists, NumPy, pandas, Polars, Arrow and PyTorch containers.
 
-Nothing is copied where the container already holds one array of numbers. None of those
-libraries is imported here: a container can only come from one that is loaded.
+Nothing is copied where the container already holds one array of numbers in main memory; arrays on
+a GPU are copied to the host. A container's library is loaded already, so none is imported.
 """
 
 import functools
@@ -53,7 +53,9 @@ def is_sparse(data: Any) -> bool:
 def unwrap(data: Any, name: str) -> Column:
     """The values in any supported container. String and categorical columns stay as codes."""
     kind = type(data)
-    column = data if kind is np.ndarray else _reader(kind)(data, name)
+    column = data if kind is np.ndarray or kind is Categories else _reader(kind)(data, name)
+    if kind is np.ndarray and data.dtype.kind == "V":
+        column = _from_array_protocol(column, name)
     if column.ndim == 0:
         raise InvalidArgumentError(f"{name} is the single value {data!r}. Pass an array of rows.")
     return column
@@ -67,6 +69,8 @@ def to_array(data: Any, name: str) -> Array:
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
         return np.fromiter(data, object, len(data))
+    if len(data) and isinstance(data[0], np.ndarray):
+        data = [unwrap(row, name) if row.ndim else row for row in map(np.asanyarray, data)]  # masks
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -76,8 +80,24 @@ def _from_sequence(data: Any, name: str) -> Array:
     return np.array(data, object) if array.dtype.kind == "U" or inexact else array
 
 
+def _widened(values: Array, rounding: float) -> Array:
+    """float32 that remembers how coarsely its values were rounded."""
+    return values.view(np.dtype(np.float32, metadata={"rounding": rounding}))
+
+
 def _from_array_protocol(data: Any, name: str) -> Array:
-    return np.asarray(data)
+    """JAX arrays come this way, from any device."""
+    array = np.asarray(data)
+    is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+    return _widened(array.astype(np.float32), 2.0**-7) if is_bfloat16 else array
+
+
+def _from_cupy(data: Any, name: str) -> Array:
+    return _from_array_protocol(data.get(), name)
+
+
+def _from_dlpack(data: Any, name: str) -> Array:
+    return np.from_dlpack(data, device="cpu")
 
 
 def _from_masked(data: Any, name: str) -> Array:
@@ -89,9 +109,8 @@ def _from_masked(data: Any, name: str) -> Array:
 def _from_tensor(data: Any, name: str) -> Array:
     torch = sys.modules["torch"]
     if data.is_floating_point() and data.element_size() < 4 and data.dtype != torch.float16:
-        # NumPy has no bfloat16. The wider type remembers how coarsely its values were rounded.
-        widened = np.dtype(np.float32, metadata={"rounding": torch.finfo(data.dtype).eps})
-        return data.detach().float().numpy(force=True).view(widened)
+        # NumPy has no bfloat16.
+        return _widened(data.detach().float().numpy(force=True), torch.finfo(data.dtype).eps)
     return data.numpy(force=True)
 
 
@@ -164,6 +183,16 @@ def _from_arrow_table(data: Any, name: str) -> Array:
     return _stack(data.columns, name)
 
 
+def frame_columns(data: Any) -> list[Any] | None:
+    """A table's columns, each in its own type; None for anything else."""
+    reader = _reader(type(data))
+    if reader is _from_pandas_frame:
+        return [column for _, column in data.items()]
+    if reader is _from_polars_frame:
+        return data.get_columns()
+    return data.columns if reader is _from_arrow_table else None
+
+
 def _refuse(data: Any, name: str) -> NoReturn:
     remedy = "Call its .toarray()." if is_sparse(data) else "Pass an array, a list or a column."
     raise InvalidArgumentError(f"{name} can't be a {type(data).__name__} here. {remedy}")
@@ -180,6 +209,7 @@ _READERS: list[tuple[str, tuple[str, ...], _Reader]] = [
     ("pyarrow", ("Array", "ChunkedArray"), _from_arrow),
     ("pyarrow", ("Table", "RecordBatch"), _from_arrow_table),
     ("torch", ("Tensor",), _from_tensor),
+    ("cupy", ("ndarray",), _from_cupy),
     ("scipy.sparse", ("sparray", "spmatrix"), _refuse),
 ]
 
@@ -192,5 +222,7 @@ def _reader(kind: type) -> _Reader:
             return reader
     if hasattr(kind, "__array__"):
         return _from_array_protocol
+    if hasattr(kind, "__dlpack__"):
+        return _from_dlpack
     indexable = hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
     return _from_sequence if indexable and not issubclass(kind, (str, bytes, Mapping)) else _refuse

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing
-from fastmetrics.inputs.containers import Column, refuse_missing, unwrap
+from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing, require_vector
+from fastmetrics.inputs.containers import Column, frame_columns, refuse_missing, unwrap
 from fastmetrics.inputs.labels import Encoded, encode
 from fastmetrics.kernels.jit import Array
 
@@ -35,16 +35,18 @@ def _encode_keys(column: Column, name: str) -> Encoded:
 
 def encode_groups(keys: Any, rows: int, name: str) -> Encoded:
     """With several columns, a group is a tuple of their values."""
-    column = flatten_column(unwrap(keys, name))
-    count_rows(range(rows), column, name)
-    if column.ndim == 1:
-        return _encode_keys(column, name)
-    if column.ndim > 2 or not column.shape[1]:
-        raise ValueError(
-            f"{name} has shape {column.shape}. Give it a value, or a row of them, for each row."
-        )
-    groups, codes = [()], np.zeros(rows, np.int64)
-    for part in (_encode_keys(each, name) for each in column.T):
+    if not (columns := frame_columns(keys)):
+        column = flatten_column(unwrap(keys, name))
+        columns = list(column.T) if column.ndim == 2 and column.shape[1] else [column]
+    parts = []
+    for column in (require_vector(unwrap(each, name), name) for each in columns):
+        count_rows(range(rows), column, name)
+        parts.append(_encode_keys(column, name))
+    if len(parts) == 1:
+        return parts[0]
+    groups: list[tuple[Any, ...]] = [()]
+    codes = np.zeros(rows, np.int64)
+    for part in parts:
         values, width = key_list(part.classes), len(part.classes)
         joint = encode(codes.astype(np.int64) * width + part.codes, name)
         groups = [(*groups[key // width], values[key % width]) for key in joint.classes.tolist()]

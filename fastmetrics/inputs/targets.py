@@ -76,14 +76,14 @@ def _marked(values: Array, name: str, signed: bool) -> Array:
     )
 
 
-def to_indicator(matrix: Any, name: str, *, signed: bool = False) -> Array:
-    """A matrix of 0 and 1 (or, if `signed`, of -1 and 1) as booleans in row order."""
+def to_indicator(matrix: Any, name: str) -> Array:
+    """A matrix of 0 and 1 (or of -1 and 1) as booleans in row order."""
     values = to_numbers(matrix.toarray() if is_sparse(matrix) else matrix, name)
     if values.dtype == bool:
         return np.ascontiguousarray(values)
     if values.flags.f_contiguous:
-        return np.ascontiguousarray(_marked(values.T, name, signed).T)
-    return _marked(values, name, signed)
+        return np.ascontiguousarray(_marked(values.T, name, signed=True).T)
+    return _marked(values, name, signed=True)
 
 
 def _to_sparse_indicator(matrix: Any, name: str) -> Any:

@@ -10,7 +10,6 @@ import hashlib
 import os
 import pickle
 import sys
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,8 @@ from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
+
+from fastmetrics.files import write_whole
 
 _SOURCES = Path(__file__).parent
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -46,16 +47,6 @@ def _folders() -> list[Path]:
 
 def _checksum(name: str, payload: bytes) -> bytes:
     return hashlib.sha256(_STAMP + name.encode() + payload).digest()
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 class KernelCache(NullCache):
@@ -87,5 +78,6 @@ class KernelCache(NullCache):
         payload = serialize.dumps(cres._reduce())
         for folder in _folders():
             with contextlib.suppress(OSError):
-                _write_whole(folder / name, _checksum(name, payload) + payload)
+                folder.mkdir(parents=True, exist_ok=True)
+                write_whole(folder / name, _checksum(name, payload) + payload)
                 return

@@ -29,27 +29,11 @@ def fill_gram(columns: Array, rows: Array, weights: Array | None, counts: Out, g
             left = column_part(columns, low, high, i, 0.0)
             for row in range(len(own)):
                 scaled[row] = own[row] * left[row]
-            for j in range(0, i + 1, 4):  # four products share each load of `scaled`
-                a, b = (
-                    column_part(columns, low, high, j, 0.0),
-                    column_part(columns, low, high, min(j + 1, i), 0.0),
-                )
-                c, d = (
-                    column_part(columns, low, high, min(j + 2, i), 0.0),
-                    column_part(columns, low, high, min(j + 3, i), 0.0),
-                )
-                p = q = r = s = 0.0
+            for j in range(i + 1):
+                right, total = column_part(columns, low, high, j, 0.0), 0.0
                 for row in range(len(own)):
-                    p, q = (
-                        add_unordered(p, scaled[row] * a[row]),
-                        add_unordered(q, scaled[row] * b[row]),
-                    )
-                    r, s = (
-                        add_unordered(r, scaled[row] * c[row]),
-                        add_unordered(s, scaled[row] * d[row]),
-                    )
-                for step in range(min(4, i + 1 - j)):
-                    gram[i, j + step] += (p, q, r, s)[step]
+                    total = add_unordered(total, scaled[row] * right[row])
+                gram[i, j] += total
 
 
 @kernel

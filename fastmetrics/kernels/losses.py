@@ -87,7 +87,11 @@ def poisson(y: float, p: float, _: float) -> float:
 def gamma(y: float, p: float, _: float) -> float:
     error = (y - p) / p
     near = abs(error) < _NEAR
-    deviance = select(near, _deviance_series(error, 2.0), 2.0 * (error - log(y / p)))
+    deviance = select(
+        near,
+        _deviance_series(error, 2.0),
+        select(y / p > 0.0, 2.0 * (error - log(y / p)), math.inf),
+    )
     return select((y > 0.0) & (p > 0.0), deviance, math.nan)
 
 
@@ -96,10 +100,13 @@ def tweedie(y: float, p: float, power: float) -> float:
     """For powers other than 0, 1 and 2."""
     error = (y - p) / p
     order = 2.0 - power
-    grown = select(y > 0.0, exp(order * log(y / p)), 0.0)
-    far = (grown - 1.0 - order * error) * (2.0 / (order * (order - 1.0)))
+    growth = order * log(y / p)
+    # Where y's own power dwarfs the rest, move its size to the other factor, lest either overflow.
+    excess = select((y > 0.0) & (growth > 100.0) & (abs(order - 1.0) > 1.0), growth - 100.0, 0.0)
+    grown = select(y > 0.0, exp(growth - excess), 0.0)
+    far = (grown - select(excess > 0.0, 0.0, 1.0 + order * error)) * (2.0 / (order * (order - 1.0)))
     near = abs(error) * max(1.0, abs(power) / 4.0) < _NEAR
-    deviance = exp(order * log(p)) * select(near, _deviance_series(error, power), far)
+    deviance = exp(order * log(p) + excess) * select(near, _deviance_series(error, power), far)
     allowed = (power < 0.0) | (y > 0.0) | ((y == 0.0) & (power < 2.0))
     return select(allowed & (p > 0.0), deviance, math.nan)
 

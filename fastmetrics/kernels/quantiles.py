@@ -105,6 +105,7 @@ def read_quantiles(
         total = below + above + _walk(weights, start, stop, math.inf)[1]
         target, slack = (1.0 - level) * total - above, TIE_TOLERANCE * total
         row, reached = _walk(weights, start, stop, target - slack)
+        row = stop - 1 if level == 0.0 else row
         value = score_of(keys[row], row < zero)
         if row + 1 < stop and 0.0 < level < 1.0 and reached <= target + slack:
             value = 0.5 * value + 0.5 * score_of(keys[row + 1], row + 1 < zero)

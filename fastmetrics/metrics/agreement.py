@@ -170,10 +170,8 @@ def class_likelihood_ratios(
     (2.0, 0.0)
     """
     columns = read_single_labels(y_true, y_pred, sample_weight)
-    table = count_table(*columns)
-    require_binary(table.classes, "Likelihood ratios need two.", "The data")
-    if labels is not None:
-        table = count_table(*columns, to_label_list(labels))
+    require_binary(count_classes(*columns).classes, "Likelihood ratios need two.", "The data")
+    table = count_table(*columns, None if labels is None else to_label_list(labels))
     if len(table.classes) != 2:
         raise ValueError("Likelihood ratios need two classes: pass labels=[negative, positive].")
     tn, fp, fn, tp = table.cells.ravel().tolist()

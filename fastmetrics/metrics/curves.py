@@ -35,7 +35,7 @@ def trace(positive: Array, scores: Array, weights: Array | None) -> Curve:
     curve = rank(scores, positive, weights).curve()
     if distinct is None:
         return curve
-    exact = np.array([np.inf, *distinct[curve.thresholds[1:].astype(np.int64)].tolist()], object)
+    exact = np.array([np.inf, *distinct[curve.thresholds[1:].astype(np.int64)]], object)
     return curve._replace(thresholds=exact)
 
 

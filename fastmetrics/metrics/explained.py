@@ -39,7 +39,9 @@ def r2_score(
     0.9486081370449679
     """
     y, p, weights = read_values(y_true, y_pred, sample_weight)
-    value = formulas.r2(scale_free_squares(y, p, weights)[2], multioutput, force_finite)
+    value = formulas.r2(
+        scale_free_squares(y, p, weights, multioutput)[2], multioutput, force_finite
+    )
     return value if type(value) is float else scalar_or_array(value)
 
 
@@ -62,7 +64,7 @@ def explained_variance_score(
     1.0
     """
     y, p, weights = read_values(y_true, y_pred, sample_weight)
-    y, p, truth = scale_free_squares(y, p, weights)
+    y, p, truth = scale_free_squares(y, p, weights, multioutput)
     residuals = sum_terms(y, p, weights, losses.squared, losses.residual)
     return scalar_or_array(formulas.explained_variance(truth, residuals, multioutput, force_finite))
 

@@ -61,7 +61,9 @@ def log_loss(
         y_true, y_proba, sample_weight, "y_proba", marks=True
     )
     codes = align_with_columns(truth, labels, probabilities, "y_proba").codes
-    sums = scored.sum_losses(scored.log_loss_terms(codes, probabilities), weights, "y_proba")
+    sums = scored.sum_losses(
+        scored.log_loss_terms(codes, probabilities), weights, "y_proba", normalize
+    )
     return formulas.mean_loss(sums, normalize=normalize)
 
 
@@ -233,5 +235,7 @@ def top_k_accuracy_score(
     0.5
     """
     truth, scores, weights = scored.read_scores(y_true, y_score, sample_weight, "y_score")
-    sums = scored.sum_losses(scored.top_k_terms(truth, scores, labels, k), weights, "y_score")
+    sums = scored.sum_losses(
+        scored.top_k_terms(truth, scores, labels, k), weights, "y_score", normalize
+    )
     return formulas.mean_loss(sums, normalize=normalize)

@@ -1,5 +1,6 @@
 """Areas under the ROC and precision-recall curves, for every kind of target."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -36,15 +37,23 @@ AVERAGES = ("macro", "weighted", "micro", "samples", None)
 _Formula = Callable[[Areas], Any]
 
 
+def _moderate(sample_weight: Any, rows: int) -> Array | None:
+    """The weights, rescaled if their products would leave float64. Areas don't depend on scale."""
+    weights = to_weights(sample_weight, rows)
+    if weights is None or abs(exponent := math.frexp(weights.max())[1]) < 200:
+        return weights
+    return np.ldexp(weights, -exponent)
+
+
 def _read(y_true: Any, y_score: Any, sample_weight: Any) -> tuple[Any, Array, Array | None]:
     """The truth, encoded or as a boolean matrix; the scores; and the weights."""
     truth, scores = read_target(y_true, "y_true"), to_vector_or_matrix(y_score, "y_score")
     if truth.ndim == 1:
-        weights = to_weights(sample_weight, count_rows(truth, scores, "y_score"))
+        weights = _moderate(sample_weight, count_rows(truth, scores, "y_score"))
         return encode(truth, "y_true"), scores, weights
     require_same_shape(truth, scores, "y_score")
-    truth = to_indicator(truth, "y_true", signed=True)
-    return truth, scores, to_weights(sample_weight, count_rows(truth, scores, "y_score"))
+    truth = to_indicator(truth, "y_true")
+    return truth, scores, _moderate(sample_weight, count_rows(truth, scores, "y_score"))
 
 
 def _areas(positive: Array, scores: Array, weights: Array | None, max_fpr: float = 1.0) -> Areas:

@@ -11,7 +11,13 @@ from fastmetrics.inputs.arrays import require_finite
 from fastmetrics.inputs.options import check_number
 from fastmetrics.kernels import losses
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.metrics.targets import checked_sums, deviance_term, read_single_output, read_values
+from fastmetrics.metrics.targets import (
+    checked_sums,
+    deviance_term,
+    read_single_output,
+    read_values,
+    with_exact_errors,
+)
 from fastmetrics.states.quantiles import quantiles
 from fastmetrics.states.sums import largest_error
 
@@ -168,7 +174,8 @@ def median_absolute_error(
     >>> median_absolute_error([0, 0, 0, 0], [1, 2, 4, 100])
     3.0
     """
-    medians = quantiles(*read_values(y_true, y_pred, sample_weight), 0.5)
+    y, p, weights = read_values(y_true, y_pred, sample_weight)
+    medians = quantiles(*with_exact_errors(y, p), weights, 0.5)
     return scalar_or_array(formulas.combine(medians, multioutput))
 
 
@@ -182,7 +189,7 @@ def max_error(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     3.0
     """
     y, p, _ = read_single_output(y_true, y_pred, None)
-    if not math.isfinite(largest := largest_error(y, p)):
+    if not math.isfinite(largest := largest_error(*with_exact_errors(y, p))):
         require_finite(y_true=y, y_pred=p)
     return largest
 

@@ -1,5 +1,6 @@
 """The per-class summary of a classifier, as text or as a dictionary."""
 
+from collections.abc import KeysView, Mapping, ValuesView
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastmetrics.errors import warn
 from fastmetrics.formulas import rates
 from fastmetrics.inputs.containers import to_array
+from fastmetrics.inputs.labels import encode
 from fastmetrics.inputs.options import check_flag, check_integer
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.labelled import Labelled
@@ -17,10 +19,26 @@ _RATES = (rates.PRECISION, rates.RECALL, rates.F1)
 _Line = tuple[str, list[Any]]
 
 
-def _names(classes: list[Any], target_names: Any, labels_given: bool) -> list[str]:
+def _present_classes(data: Labelled) -> list[Any]:
+    """Spelled as the truth has them, unless the predictions add a class."""
+    counts = data.counts()
+    kinds = {
+        getattr(each, "dtype", counts.classes.dtype).kind for each in (data.truth, data.predicted)
+    }
+    if (
+        not data.multilabel
+        and len(kinds) > 1
+        and len(own := encode(data.truth, "y_true").classes) == len(counts.classes)
+    ):
+        return own.tolist()
+    return counts.classes.tolist()
+
+
+def _names(classes: list[Any], target_names: Any, labels_given: bool) -> list[Any]:
     if target_names is None:
         return [str(label) for label in classes]
-    names = [str(name) for name in to_array(target_names, "target_names").tolist()]
+    listed = isinstance(target_names, Mapping | KeysView | ValuesView)
+    names = list(target_names) if listed else to_array(target_names, "target_names").tolist()
     if len(names) != len(classes):
         mismatch = f"target_names has {len(names)} names for {len(classes)} classes"
         if not labels_given:
@@ -31,7 +49,7 @@ def _names(classes: list[Any], target_names: Any, labels_given: bool) -> list[st
 
 def _as_text(class_lines: list[_Line], summary: list[_Line], width: int, digits: int) -> str:
     def render(title: str, cells: Any) -> str:
-        return title.rjust(width) + " " + "".join(" " + cell.rjust(9) for cell in cells) + "\n"
+        return str(title).rjust(width) + " " + "".join(" " + cell.rjust(9) for cell in cells) + "\n"
 
     def render_values(title: str, values: list[Any]) -> str:
         scores = ["" if value is None else f"{value:.{digits}f}" for value in values[:3]]
@@ -87,7 +105,7 @@ def classification_report(
     check_flag("output_dict", output_dict)
     rates.check_averaging(None, None, zero_division)
     data = Labelled(y_true, y_pred, sample_weight)
-    sizes, present = support(data, labels), data.counts().classes.tolist()
+    sizes, present = support(data, labels), _present_classes(data)
     if not data.multilabel and not data.counts().tp.any():
         sizes = sizes.astype(float)  # as scikit-learn prints it when no row is right
     classes = present if labels is None else to_array(labels, "labels").tolist()
@@ -104,5 +122,5 @@ def classification_report(
         summary[0] = "accuracy", [None, None, *summary[0][1][2:]]
     if output_dict:
         return _as_dict(class_lines + summary)
-    width = max(digits, len("weighted avg"), *map(len, names))
+    width = max(digits, len("weighted avg"), *(len(str(name)) for name in names))
     return _as_text(class_lines, summary, width, digits)

@@ -46,8 +46,9 @@ def read_scores(
     return Encoded(np.arange(truth.shape[1]), to_indicator(truth, "y_true")), scores, weights
 
 
-def sum_losses(terms: Terms, weights: Array | None, name: str) -> Sums:
-    sums = sum_terms(terms.y, terms.p, weights, terms.loss, None, terms.parameter)
+def sum_losses(terms: Terms, weights: Array | None, name: str, normalize: Any = True) -> Sums:
+    for_mean = normalize is not False
+    sums = sum_terms(terms.y, terms.p, weights, terms.loss, None, terms.parameter, 0.0, for_mean)
     if not sums.is_finite():
         require_finite(**{name: terms.p}, sample_weight=weights)
         if terms.p is not None and terms.loss is not losses.hinge:
@@ -83,7 +84,9 @@ def outcome_codes(truth: Encoded, probabilities: Array, labels: Any, pos_label: 
     require_binary(truth.classes, _USE_MATRIX)
     classes = truth.classes
     if pos_label is None and labels is not None and len(classes) == 1:
-        classes = np.unique(to_label_list(labels))  # the only clue to which class is positive
+        # The only clue to which class is positive.
+        ascending = np.unique(to_label_list(labels))
+        classes = align_with_columns(truth, ascending, probabilities, "y_proba").classes
     if pos_label is None and default_positive(classes) is None and not holds_text(classes):
         pos_label = classes.tolist()[-1]
     return truth.rows_of(resolve_positive(classes, pos_label))

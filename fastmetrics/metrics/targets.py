@@ -41,6 +41,16 @@ def read_single_output(
     return y, p, weights
 
 
+def with_exact_errors(y: Array, p: Array) -> tuple[Array, Array]:
+    """Values with the same absolute errors, which float64 holds even for nanosecond timestamps."""
+    if y.dtype != p.dtype or y.dtype.kind not in "iu" or y.itemsize < 8:
+        return y, p
+    if max(-int(y.min()), int(y.max())) < 2**52:
+        return y, p
+    errors = (np.maximum(y, p) - np.minimum(y, p)).astype(np.uint64)
+    return errors.astype(np.float64), np.zeros(y.shape)
+
+
 def deviance_term(power: Any) -> Term:
     if not is_number(power) or not math.isfinite(power) or 0 < power < 1:
         refuse_option("power", power, "a finite number up to 0, or from 1")
@@ -79,7 +89,9 @@ def checked_sums(
     return sums
 
 
-def scale_free_squares(y: Array, p: Array, weights: Array | None) -> tuple[Array, Array, Sums]:
+def scale_free_squares(
+    y: Array, p: Array, weights: Array | None, multioutput: Any = None
+) -> tuple[Array, Array, Sums]:
     """Squared errors with the truth's moments, for a ratio of them.
 
     Where the squares would overflow or vanish, that output of `y` and `p` is rescaled first.
@@ -90,8 +102,9 @@ def scale_free_squares(y: Array, p: Array, weights: Array | None) -> tuple[Array
         return y, p, sums
     if not sums.is_finite():
         require_finite(y_true=y, y_pred=p, sample_weight=weights)
+    together = isinstance(multioutput, str) and multioutput == "variance_weighted"
     largest = np.maximum(y.max(axis=0).astype(np.float64), -y.min(axis=0).astype(np.float64))
-    exponent = np.frexp(largest)[1]
+    exponent = np.frexp(largest.max() if together else largest)[1]
     shift = np.where(abs(exponent) > 300, -exponent, 0)
     if not shift.any():  # a constant target
         return y, p, sums

@@ -214,7 +214,7 @@ def count_classes(
         return Counts(_typed(labels, truth, predicted), counts[0], counts[1], counts[2])
     classes, true_codes, predicted_codes = encode_together(truth, predicted, names)
     counts = count_classes(true_codes, predicted_codes, weights)
-    return counts._replace(classes=classes)
+    return counts._replace(classes=classes[counts.classes.astype(np.int64)])
 
 
 def require_table_fits(classes: int) -> None:

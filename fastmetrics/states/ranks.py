@@ -54,7 +54,12 @@ class Curve(NamedTuple):
 
     tps: Array
     fps: Array
-    thresholds: Array
+    thresholds: Array  # objects, for scores that float64 can't hold
+
+    def scores(self) -> Array:
+        """The thresholds after the first."""
+        scores = self.thresholds[1:]
+        return np.array(list(scores)) if scores.dtype == object else scores
 
 
 class Ranks(NamedTuple):

@@ -117,13 +117,14 @@ def sum_terms(
     value: Term | None = None,
     parameter: Any = 0.0,
     constant: Any = 0.0,
+    for_mean: bool = True,
 ) -> Sums:
     """Sum `loss` and the moments of `value`.
 
     Bad rows show as sums that are not finite: the caller knows their names and domain.
     """
     state = fill_sums(y, p, weights, loss, value, parameter, constant)
-    if weights is not None:
+    if weights is not None and (for_mean or not state.item(MASS)):
         # Weights that cancel to rounding noise have no mean either.
         weight, mass = state.item(WEIGHT), state.item(MASS)
         require_total_weight(0.0 if abs(weight) <= 1e-15 * mass < math.inf else weight, weights)

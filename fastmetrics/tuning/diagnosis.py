@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
+from fastmetrics.catalogue.rank_needs import Ranked
 from fastmetrics.catalogue.reading import LABEL, SCORE
 from fastmetrics.catalogue.requests import Request
 from fastmetrics.errors import InvalidArgumentError, undefined_as_nan
 from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.inference.bootstrap import standard_error
-from fastmetrics.inference.refitting import FitError, all_rows, indexable, seeded_clone
+from fastmetrics.inference.refitting import FitError, all_rows, features, indexable, seeded_clone
 from fastmetrics.inference.replicates import entropy_from
 from fastmetrics.inputs.arrays import count_rows, flatten_column
 from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.labels import encode
-from fastmetrics.inputs.targets import default_positive
+from fastmetrics.inputs.targets import resolve_positive
 from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.progress import progress
@@ -40,15 +40,25 @@ class _Scoring(NamedTuple):
     methods: tuple[str, ...]
     classes: Array | None
     options: dict[str, Any]  # for `evaluate`
+    ranks: bool = False  # whether the metric compares scores across rows
 
     def respond(self, model: Any, X: Any) -> Array:
         """The model's predictions; scores have a column for each class of the whole data."""
         method = next((name for name in self.methods if hasattr(model, name)), self.methods[0])
-        response = np.asarray(getattr(model, method)(X))
+        response = getattr(model, method)(X)
+        if method != "predict" and isinstance(response, list):  # a matrix for each label
+            return np.column_stack(
+                [
+                    each[:, -1] if own[-1] else 0 * each[:, 0]
+                    for each, own in zip(response, model.classes_, strict=True)
+                ]
+            )
+        response = np.asarray(response)
         if method == "predict" or self.classes is None:
             return response
-        if response.ndim == 1:
+        if response.ndim == 1 and len(self.classes) == 2:
             return response if self.options["pos_label"] == model.classes_[-1] else -response
+        response = np.column_stack((-response, response)) if response.ndim == 1 else response
         full = np.zeros((len(response), len(self.classes)))
         if method == "decision_function":
             full += response.min() - 1
@@ -74,22 +84,37 @@ def _scoring(request: Request, estimator: Any, y: Array) -> _Scoring:
         "kind": request.takes,
         "pos_label": request.options.get("pos_label"),
     }
-    if request.takes == SCORE and len(classes) == 2 and options["pos_label"] is None:
-        options["pos_label"] = default_positive(classes) or classes.tolist()[1]
-    return _Scoring(request.metric, methods, classes, options)
+    if request.takes == SCORE and len(classes) == 2:
+        # Either class serves the other metrics on scores alike, but precision is about one.
+        if options["pos_label"] is None and request.identity[0] != "average_precision_score":
+            options["pos_label"] = classes.tolist()[1]
+        options["pos_label"] = resolve_positive(classes, options["pos_label"])
+    return _Scoring(
+        request.metric, methods, classes, options, isinstance(request.plan.needs[0], Ranked)
+    )
 
 
-def _fit(
-    model: Any, X: Any, y: Array, split: _Split, scoring: _Scoring, where: str
-) -> tuple[float, Array]:
-    """The training score, and the predictions for the test rows."""
+class _Fit(NamedTuple):
+    train: float
+    response: Array  # for the test rows
+    standing: Array | None  # of a binary score among the fold's training scores
+
+
+def _fit(model: Any, X: Any, y: Array, split: _Split, scoring: _Scoring, where: str) -> _Fit:
     train = split[0]
     try:
-        model.fit(_safe_indexing(X, train), y[train])
-        responses = [scoring.respond(model, _safe_indexing(X, rows)) for rows in split]
+        model.fit(features(model, X, train, train), y[train])
+        responses = [scoring.respond(model, features(model, X, rows, train)) for rows in split]
     except Exception as error:
         raise FitError(f"The fit at {where} failed with {type(error).__name__}: {error}") from error
-    return scoring.score(y[train], responses[0]), responses[1]
+    standing = None
+    if scoring.ranks and scoring.classes is not None and len(scoring.classes) == 2:
+        column = scoring.classes.tolist().index(scoring.options["pos_label"])
+        known, new = (each if each.ndim == 1 else each[:, column] for each in responses)
+        standing = sum(np.sort(known).searchsorted(new, side) for side in ("left", "right")) / len(
+            known
+        )
+    return _Fit(scoring.score(y[train], responses[0]), responses[1], standing)
 
 
 class _Validation(NamedTuple):
@@ -99,6 +124,7 @@ class _Validation(NamedTuple):
     by_fold: Array
     response: Array  # for the test rows of all folds in turn
     pooled: float
+    distortion: float  # how much of `pooled` is owed to the folds' different scales
 
     def needs_pooling(self, sizes: Array) -> bool:
         if np.isnan(self.by_fold).any():
@@ -110,15 +136,18 @@ class _Validation(NamedTuple):
 
 
 def _validated(
-    fits: Sequence[tuple[float, Array]], y: Array, tests: list[Array], scoring: _Scoring
+    fits: Sequence[_Fit], y: Array, tests: list[Array], scoring: _Scoring
 ) -> _Validation:
-    trains, responses = zip(*fits, strict=True)
+    trains, responses, standings = zip(*fits, strict=True)
     defined, response = [each for each in trains if not math.isnan(each)], np.concatenate(responses)
     by_fold = np.array(
         [scoring.score(y[rows], each) for rows, each in zip(tests, responses, strict=True)]
     )
-    pooled = scoring.score(y[np.concatenate(tests)], response)
-    return _Validation(float(np.mean(defined)) if defined else math.nan, by_fold, response, pooled)
+    truth = y[np.concatenate(tests)]
+    pooled = scoring.score(truth, response)
+    levelled = pooled if standings[0] is None else scoring.score(truth, np.concatenate(standings))
+    train = float(np.mean(defined)) if defined else math.nan
+    return _Validation(train, by_fold, response, pooled, abs(pooled - levelled))
 
 
 def _summarised(
@@ -267,4 +296,10 @@ def diagnose(
         judged = [(verdicts.UNCLEAR, "One setting has nothing to be compared with.")]
     else:
         judged = [verdicts.along_complexity(score, scores[best], direction) for score in scores]
+    for index, (each, score) in enumerate(zip(found, scores, strict=True)):
+        if pooled and each.distortion > max(0.02, np.nan_to_num(score.standard_error)):
+            judged[index] = (
+                verdicts.UNCLEAR,
+                "The folds' scores are on different scales. Use larger folds.",
+            )
     return Diagnosis((request.name, name), settings, scores, judged, best, direction, pooled)

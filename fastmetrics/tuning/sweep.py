@@ -142,7 +142,7 @@ def metric_at_thresholds(
     curve = trace(
         np.zeros(len(y), bool) if truth is None else truth.codes.astype(bool), scores, weights
     )
-    thresholds = curve.thresholds[1:]
+    thresholds = curve.scores()
 
     def call(threshold: Any) -> Any:
         return metric_func(y, (scores >= threshold).astype(np.int32), **options)

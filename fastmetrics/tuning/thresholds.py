@@ -65,7 +65,7 @@ def _goal(
     if (
         request.takes != LABEL
         or not request.direction
-        or request.options.get("average", "") is None
+        or request.options.get("average", "") in (None, "samples")
     ):
         raise InvalidArgumentError(
             f"{request.name} is not one of our single-number metrics on labels, such as 'f1'. "
@@ -173,6 +173,8 @@ def best_threshold(
     >>> best_threshold(y, score, "recall", min_precision=0.9).threshold
     0.6
     """
+    if groups is not None and cv is None:
+        raise InvalidArgumentError("groups are for splitting the rows. Pass cv as well.")
     truth, scores, weights = read_scored(y_true, y_score, sample_weight)
     require_binary(truth.classes, "A threshold separates two.")
     if len(truth.classes) < 2:

@@ -1,0 +1,5 @@
+import sys
+
+from fastmetrics.report.command import main
+
+sys.exit(main())

@@ -1,0 +1,198 @@
+"""Figures of predictions. `predictions` is one array or a mapping, as in `evaluate`."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fastmetrics.catalogue.count_needs import FullTable
+from fastmetrics.catalogue.needs import Context, filled
+from fastmetrics.catalogue.rank_needs import Curves
+from fastmetrics.catalogue.sum_needs import BinnedGaps, single_output
+from fastmetrics.catalogue.task import Settings
+from fastmetrics.catalogue.view import View
+from fastmetrics.evaluation.finishing import apply_formulas, true_classes
+from fastmetrics.evaluation.models import UNNAMED, open_view, prepare
+from fastmetrics.kernels.jit import Array
+from fastmetrics.metrics import confusion
+from fastmetrics.metrics.probabilities import calibration_error
+from fastmetrics.plot.canvas import GUIDE, axes, literal
+from fastmetrics.states.calibration import bins_of
+from fastmetrics.states.ranks import spread_rows
+
+MAX_POINTS = 2000
+MAX_CLASSES = 200
+_CLASSES_WITH_VALUES, _CLASSES_WITH_NAMES = 12, 40
+_UNIT = (-0.02, 1.02)
+
+
+def _scored(
+    y_true: Any, predictions: Any, metric: Any, sample_weight: Any, **settings: Any
+) -> Iterator[tuple[Any, View, Context, Any]]:
+    """Each model's name, view, context and value of `metric`."""
+    chosen = Settings.checked(
+        *(settings.get(key) for key in ("labels", "pos_label", "threshold", "kind"))
+    )
+    truth, models, requests = prepare(y_true, predictions, metric, None, sample_weight, chosen)
+    for name, data in models.items():
+        view = open_view(truth, data, requests)
+        cells = {need: filled(need, view) for need in requests.needs}
+        context = Context(chosen, view.reading, true_classes(truth, cells), truth.segments.sizes)
+        yield name, view, context, apply_formulas(requests.items, cells, context)[0][0]
+
+
+def _label(name: Any, summary: str) -> str:
+    return summary if name is UNNAMED else f"{literal(name)} ({summary})"
+
+
+def _thinned(view: View) -> tuple[Array, Array]:
+    """True and false positives at points spread along the curve, closer near its start."""
+    Curves().check(view)
+    tps, fps, _ = view.rankings("column")[0].curves()[0]
+    if not tps[-1] or not fps[-1]:
+        raise ValueError("y_true has one class, but a curve needs weighted rows of both.")
+    if len(tps) <= MAX_POINTS:
+        return tps, fps
+    shares = np.linspace(0, 1, MAX_POINTS // 5)
+    found = [counts.searchsorted(shares * counts[-1]) for counts in (tps, fps)]
+    # The point before each one keeps a long jump, as at a tie, in its place.
+    early = np.geomspace(1, len(tps) - 1, MAX_POINTS // 5).astype(np.int64)
+    points = np.unique(
+        np.concatenate((*found, *(each.clip(1) - 1 for each in found), early, [len(tps) - 1]))
+    )
+    return tps[points], fps[points]
+
+
+def roc(
+    y_true: Any,
+    predictions: Any,
+    *,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The ROC curve of each model's scores, with its exact area."""
+    ax = axes(ax)
+    for name, view, _, area in _scored(
+        y_true, predictions, "roc_auc", sample_weight, pos_label=pos_label, kind="score"
+    ):
+        tps, fps = _thinned(view)
+        ax.plot(fps / fps[-1], tps / tps[-1], label=_label(name, f"AUC {area:.3f}"))
+    ax.plot((0, 1), (0, 1), **GUIDE)
+    ax.set(xlabel="False positive rate", ylabel="True positive rate", xlim=_UNIT, ylim=_UNIT)
+    ax.legend(loc="lower right")
+    return ax
+
+
+def precision_recall(
+    y_true: Any,
+    predictions: Any,
+    *,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The precision-recall curve of each model's scores, with its exact average precision."""
+    ax = axes(ax)
+    for name, view, _, area in _scored(
+        y_true, predictions, "average_precision", sample_weight, pos_label=pos_label, kind="score"
+    ):
+        tps, fps = _thinned(view)
+        precision = np.append(1.0, tps[1:] / (tps[1:] + fps[1:]))
+        ax.plot(
+            tps / tps[-1], precision, drawstyle="steps-pre", label=_label(name, f"AP {area:.3f}")
+        )
+    ax.axhline(precision[-1], **GUIDE)
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT, ylim=_UNIT)
+    ax.legend(loc="lower left")
+    return ax
+
+
+def calibration(
+    y_true: Any,
+    predictions: Any,
+    *,
+    n_bins: int = 10,
+    labels: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Observed frequency against predicted probability, in the bins of `calibration_error`."""
+    ax, metric = axes(ax), functools.partial(calibration_error, n_bins=n_bins)
+    settings = {"labels": labels, "pos_label": pos_label, "kind": "score"}
+    for name, view, _, error in _scored(y_true, predictions, metric, sample_weight, **settings):
+        need = BinnedGaps(n_bins)
+        (gap, weight), probabilities = filled(need, view).array[0].T, need.pairs(view)[1]
+        weighted = probabilities if view.weights is None else probabilities * view.weights
+        predicted, used = np.bincount(bins_of(probabilities, n_bins), weighted, n_bins), weight != 0
+        points = predicted[used] / weight[used], (predicted + gap)[used] / weight[used]
+        ax.plot(*points, marker="o", markersize=4, label=_label(name, f"error {error:.3f}"))
+    ax.plot((0, 1), (0, 1), **GUIDE)
+    ax.set(xlabel="Predicted probability", ylabel="Observed frequency", xlim=_UNIT, ylim=_UNIT)
+    ax.legend(loc="upper left")
+    return ax
+
+
+def confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    normalize: str | None = None,
+    labels: Any = None,
+    pos_label: Any = None,
+    threshold: float | None = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One model's confusion matrix, of up to 200 classes. Scores are cut as in `evaluate`."""
+    from sklearn.metrics import ConfusionMatrixDisplay
+
+    metric = functools.partial(confusion.confusion_matrix, normalize=normalize)
+    settings = {"labels": labels, "pos_label": pos_label, "threshold": threshold}
+    ((_, view, context, cells),) = _scored(
+        y_true, {UNNAMED: y_pred}, metric, sample_weight, **settings
+    )
+    if len(cells) > MAX_CLASSES:
+        raise ValueError(
+            f"{len(cells)} classes are too many to draw. Choose up to {MAX_CLASSES} with labels."
+        )
+    classes = (
+        context.settings.labels
+        or FullTable().read(filled(FullTable(), view), context).classes.tolist()
+    )
+    display = ConfusionMatrixDisplay(cells, display_labels=[literal(each) for each in classes])
+    display.plot(
+        ax=axes(ax),
+        cmap="Blues",
+        include_values=len(cells) <= _CLASSES_WITH_VALUES,
+        colorbar=len(cells) > _CLASSES_WITH_VALUES,
+        values_format=",d"
+        if cells.dtype.kind == "i" and cells.max() < 10 ** (8 - len(cells) // 2)
+        else ".2g",
+        xticks_rotation="vertical" if sum(map(len, display.display_labels)) > 30 else "horizontal",
+    )
+    if len(cells) > _CLASSES_WITH_NAMES:
+        display.ax_.set(xticks=[], yticks=[])
+    return display.ax_
+
+
+def residuals(y_true: Any, predictions: Any, *, ax: Axes | None = None) -> Axes:
+    """Residuals against predictions, for an even sample of rows and the two most extreme."""
+    ax = axes(ax)
+    for name, view, _, error in _scored(y_true, predictions, "root_mean_squared_error", None):
+        y, p = single_output(view)
+        errors = np.subtract(y, p, dtype=np.float64)
+        rows = np.union1d(
+            spread_rows(len(y), min(len(y), MAX_POINTS)), (errors.argmin(), errors.argmax())
+        )
+        label = _label(name, f"RMSE {error:.3g}")
+        ax.scatter(
+            p[rows], errors[rows], s=9, alpha=0.5, linewidths=0, label=label, rasterized=True
+        )
+    ax.axhline(0, **GUIDE)
+    ax.set(xlabel="Predicted", ylabel="Actual minus predicted")
+    ax.legend(loc="upper left", markerscale=2)
+    return ax

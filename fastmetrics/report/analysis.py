@@ -1,0 +1,96 @@
+"""From a dataset to its report: a thin layer on `Accumulator`, `bootstrap` and `compare`."""
+
+import argparse
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastmetrics.catalogue.task import Settings, Truth, as_array
+from fastmetrics.evaluation.accumulator import Accumulator
+from fastmetrics.evaluation.models import default_metrics
+from fastmetrics.inputs.labels import to_label_list
+from fastmetrics.progress import progress
+from fastmetrics.report.content import Report
+from fastmetrics.report.dataset import Dataset, Rows
+
+
+def _metrics(rows: Rows, data: Dataset, chosen: list[str] | None) -> list[str]:
+    if chosen:
+        return chosen
+    settings = Settings.checked(
+        *(data.options.get(key) for key in ("labels", "pos_label", "threshold", "kind"))
+    )
+    truth = Truth.read(rows.y, None, None, settings).knowing(
+        to_label_list(data.classes) if data.classes else None
+    )
+    return default_metrics(truth, rows.predictions, data.is_regression)
+
+
+def _streamed(data: Dataset, options: argparse.Namespace) -> Report:
+    batches = data.stream()
+    first = next(batches)
+    metrics = _metrics(first, data, options.metrics)
+    overall, segments = Accumulator(metrics, **data.options), Accumulator(metrics, **data.options)
+    with progress(data.rows, "rows") as advance:
+        for rows in itertools.chain([first], batches):
+            overall.update(rows.y, rows.predictions, sample_weight=rows.weights)
+            if options.by:
+                segments.update(rows.y, rows.predictions, by=rows.by, sample_weight=rows.weights)
+            advance(len(rows.y))
+    return Report(overall.result(), segments.result() if options.by else None)
+
+
+def _resampled(rows: Rows, data: Dataset, options: argparse.Namespace) -> Report:
+    from fastmetrics.inference.bootstrap import DEFAULT_RESAMPLES, bootstrap, compare
+
+    arguments = rows.y, rows.predictions, _metrics(rows, data, options.metrics)
+    shared = {
+        "cluster": rows.cluster,
+        "sample_weight": rows.weights,
+        "rng": options.seed,
+        **data.options,
+    }
+    resamples = options.resamples or DEFAULT_RESAMPLES
+    comparisons = (
+        compare(*arguments, n_resamples=options.resamples, **shared)
+        if len(rows.predictions) > 1
+        else None
+    )
+    overall = (
+        bootstrap(*arguments, n_resamples=resamples, **shared)
+        if comparisons is None
+        else comparisons.results
+    )
+    segments = (
+        bootstrap(*arguments, by=rows.by, n_resamples=resamples, **shared) if options.by else None
+    )
+    facts = (
+        {"segment_resamples": resamples} if options.by and resamples != overall.n_resamples else {}
+    )
+    return Report(overall, segments, comparisons, facts)
+
+
+def analyse(paths: list[Path], options: argparse.Namespace, with_figures: bool) -> Report:
+    with progress(None, "rows") as advance:
+        data = Dataset(paths, options, advance)
+    rows = None if options.resamples == 0 else data.whole()
+    report = _streamed(data, options) if rows is None else _resampled(rows, data, options)
+    facts: dict[str, Any] = {
+        "classes": len(data.classes) or None,
+        "predicted_but_never_true": data.strays[:20] or None,
+        "threshold": options.threshold,
+        "weight": options.weight,
+    }
+    report.facts |= {key: value for key, value in facts.items() if value is not None}
+    if with_figures:
+        from fastmetrics.report import figures
+
+        drawings = list(figures.of_results(report))
+        if rows is not None:
+            models = {name: np.asarray(as_array(each)) for name, each in rows.predictions.items()}
+            settings = data.options | {"sample_weight": rows.weights}
+            drawings += figures.of_predictions(report, as_array(rows.y), models, settings)
+        report.figures = figures.drawn(*drawings)
+    return report

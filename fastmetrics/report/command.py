@@ -1,0 +1,158 @@
+"""The `fastmetrics` command."""
+
+import argparse
+import csv
+import functools
+import os
+import sys
+import warnings
+from pathlib import Path
+
+from fastmetrics import __version__
+from fastmetrics.catalogue.requests import Request
+from fastmetrics.errors import require_extra, undefined_as_nan
+from fastmetrics.evaluation.records import printable
+from fastmetrics.files import write_whole
+from fastmetrics.report.formats import RENDERERS
+from fastmetrics.report.output import FORMATS, format_of
+
+# How the library's messages read on a command line.
+_TERMS = {
+    "with pos_label": "with --pos-label",
+    "pos_label is": "--pos-label is",
+    "Pass a threshold, such as threshold=0": "Pass --threshold, such as 0",
+    'kind="score"': "--threshold",
+    'Set average to "macro", "micro", "weighted" or None.': "Use an average, such as f1_macro.",
+    'set multi_class to "ovr" or "ovo"': "use roc_auc_ovr or roc_auc_ovo",
+    " Set its options with functools.partial.": " It can be used only from Python.",
+    "y_true": "the truth",
+    "y_pred": "the prediction",
+    "y_proba": "the prediction",
+    "y_score": "the prediction",
+    "sample_weight": "weight",
+}
+
+
+def _names(text: str) -> list[str]:
+    """Separated by commas. A name that holds one goes in double quotes."""
+    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError(f"{text!r} must list names between commas, each once")
+    return names
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fastmetrics", description="Judge machine-learning models."
+    )
+    parser.add_argument("--version", action="version", version=f"fastmetrics {__version__}")
+    summary = (
+        "Report on the models in a file of predictions, with intervals and paired comparisons."
+    )
+    report = parser.add_subparsers(required=True, metavar="report").add_parser(
+        "report", help=summary, description=summary
+    )
+    add = report.add_argument
+    add("files", nargs="+", help="CSV, TSV, Parquet or JSON Lines files or globs; .gz and .zst too")
+    add("--truth", required=True, metavar="COLUMN", help="the true labels or values")
+    add(
+        "--pred",
+        required=True,
+        type=_names,
+        action="extend",
+        metavar="COLUMNS",
+        help="a column for each model, or the stem of its columns MODEL_CLASS",
+    )
+    add("--by", type=_names, default=[], metavar="COLUMNS", help="also report each segment")
+    add("--cluster", metavar="COLUMN", help="resample whole users, documents or the like")
+    add("--weight", metavar="COLUMN", help="a weight for each row")
+    add(
+        "--metrics",
+        type=_names,
+        metavar="NAMES",
+        help="default: a set for the task; the first ranks",
+    )
+    add("--task", choices=("binary", "multiclass", "regression"), help="default: from the data")
+    add("--threshold", type=float, help="a score from here up is positive; default: 0.5")
+    add("--pos-label", metavar="LABEL", help="the positive class, unless it is 1, true or yes")
+    add(
+        "--resamples",
+        type=_count,
+        metavar="N",
+        help="default: 1000, or 400 a pair of models; 0 streams, with no intervals",
+    )
+    add("--seed", type=_count, default=0, help="default: 0")
+    add("--output", "-o", type=Path, metavar="FILE", help="default: standard output")
+    add("--format", choices=FORMATS, help="default: from the output's extension")
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="'.' or ',', if the numbers don't show it",
+    )
+    add("--encoding", choices=("utf-8", "utf-16", "latin-1"), default="utf-8", help="of text files")
+    return parser
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise ValueError(f"The output {output} is one of the inputs. Choose another name.")
+    if not output.resolve().parent.is_dir() or (output.exists() and not output.is_file()):
+        raise ValueError(f"The output {output} must be a file in a folder that exists.")
+
+
+def _report(options: argparse.Namespace) -> None:
+    require_extra("report", "duckdb", "pyarrow")
+    from fastmetrics.report.analysis import analyse
+    from fastmetrics.report.headers import FileError
+    from fastmetrics.report.sources import expand
+
+    for metric in options.metrics or ():
+        Request(metric)
+    paths, output = expand(options.files), options.output
+    format = options.format or ("terminal" if output is None else format_of(output))
+    if output is not None:
+        _check_output(output, paths)
+    if format == "html":
+        require_extra("report", "jinja2", "matplotlib")
+    try:
+        # The report itself shows what the warnings would say.
+        with undefined_as_nan(), warnings.catch_warnings(action="ignore", category=UserWarning):
+            text = RENDERERS[format](analyse(paths, options, format == "html"))
+    except FileError:
+        raise
+    except ValueError as error:
+        message = functools.reduce(
+            lambda own, terms: own.replace(*terms), _TERMS.items(), str(error)
+        )
+        raise FileError(f"{paths[0]}: {message}") from error
+    if output is not None:
+        write_whole(output.resolve(), text.encode())
+        return
+    encoding = sys.stdout.encoding if format == "terminal" else "utf-8"
+    sys.stdout.buffer.write(text.encode(encoding, "backslashreplace"))
+    sys.stdout.flush()
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        _report(options)
+    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ValueError, ImportError, OSError) as error:
+        print(f"fastmetrics: {printable(error)}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("fastmetrics: out of memory. --resamples 0 streams the data.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

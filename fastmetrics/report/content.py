@@ -1,0 +1,220 @@
+"""What a report says, apart from any format."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fastmetrics import __version__
+from fastmetrics.evaluation.records import format_cell, format_number, printable
+from fastmetrics.evaluation.results import Results
+from fastmetrics.inference.tables import Comparisons, Intervals, footnotes, format_pvalue
+
+BEST, TIED, THIN = "best", "tied", "thin"
+THIN_ROWS = 30
+Record = dict[str, Any]
+
+
+class Cell(NamedTuple):
+    text: str
+    interval: str = ""
+    mark: str | None = None
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    key_columns: int  # those that name a row
+    notes: list[str]
+    marks: dict[str, str]  # the meaning of each mark in use
+
+    def in_parts(self, width: int) -> Iterator["Table"]:
+        """Tables of up to `width` columns of values, each with the key columns."""
+        keys = self.key_columns
+        for start in range(keys, max(len(self.header), keys + 1), width):
+            header, *rows = (
+                [*row[:keys], *row[start : start + width]] for row in [self.header, *self.rows]
+            )
+            yield self._replace(header=header, rows=rows)
+
+
+def _text(value: Any) -> Cell:
+    return Cell(printable(value))
+
+
+def _estimate(record: Record, key: str, mark: str | None = None) -> Cell:
+    if isinstance(record[key], float) and math.isnan(record[key]):
+        return Cell("undefined")
+    low, high = record.get("low"), record.get("high")
+    if low is None or high is None:
+        return Cell(format_cell(record[key]), "", mark)
+    bounds = "[none]" if math.isnan(low) else f"[{format_number(low)}, {format_number(high)}]"
+    return Cell(format_cell(record[key]), bounds, mark)
+
+
+def _is_defined(record: Record) -> bool:
+    return not isinstance(record["value"], float) or not math.isnan(record["value"])
+
+
+@dataclass
+class Report:
+    overall: Results | None
+    segments: Results | None = None
+    comparisons: Comparisons | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # for the method
+    figures: list[tuple[str, str]] = field(default_factory=list)  # captions and SVG images
+
+    @property
+    def main(self) -> Results:
+        main = self.segments if self.overall is None else self.overall
+        assert main is not None
+        return main
+
+    def method(self) -> dict[str, Any]:
+        main = self.main
+        method = {
+            "task": main.task,
+            "positive_class": main.pos_label,
+            "rows": int(main.layout.rows.sum()),
+        }
+        method |= {"clusters": None, "resamples": 0, "seed": None}
+        if isinstance(main, Intervals):
+            method |= main.design | {
+                "resamples": main.n_resamples,
+                "confidence_level": main.confidence_level,
+            }
+        return method | self.facts | {"version": __version__}
+
+    def _marked(self, records: list[Record]) -> list[Record]:
+        """With `standing`: the best on each metric, and those that can't be told from it."""
+        level = 1 - getattr(self.main, "confidence_level", 0.95)
+        apart = {
+            (record["metric"], frozenset((record["model"], record["other"]))): record[
+                "pvalue_adjusted"
+            ]
+            <= level
+            for record in self.comparisons or ()
+        }
+        marked = [record | {"standing": None} for record in records]
+        for metric in self.main.layout.metrics:
+            rivals = [r for r in marked if r["metric"] == metric.name and _is_defined(r)]
+            if metric.direction and len(rivals) > 1 and isinstance(rivals[0]["value"], float):
+                best = max(rivals, key=lambda record: metric.direction * record["value"])
+                for record in rivals:
+                    if record["value"] == best["value"]:
+                        record["standing"] = BEST
+                    elif (
+                        apart.get((metric.name, frozenset((record["model"], best["model"]))))
+                        is False
+                    ):
+                        record["standing"] = TIED
+        return marked
+
+    def overall_records(self) -> list[Record]:
+        return [] if self.overall is None else self._marked(self.overall.to_records())
+
+    def segment_records(self) -> list[Record]:
+        records = [] if self.segments is None else self.segments.to_records()
+        thin = {
+            record["group"]
+            for record in records
+            if record["n"] < THIN_ROWS
+            or "Only " in (record.get("note") or "")
+            or record.get("n_undefined")
+        }
+        return [record | {"thin": record["group"] in thin} for record in records]
+
+    def _leaderboard(self) -> Table:
+        records, main = self.overall_records(), self.main
+        by_model = [
+            records[i : i + len(main.metrics)] for i in range(0, len(records), len(main.metrics))
+        ]
+        if (direction := main.layout.metrics[0].direction) and isinstance(
+            records[0]["value"], float
+        ):
+            by_model.sort(
+                key=lambda own: -direction * own[0]["value"] if _is_defined(own[0]) else math.inf
+            )
+        rows = [
+            [_text(own[0]["model"]), *(_estimate(r, "value", r["standing"]) for r in own)]
+            for own in by_model
+        ]
+        level = 1 - getattr(main, "confidence_level", 0.95)
+        meanings = {
+            BEST: "best",
+            TIED: f"can't be told from the best (Holm-adjusted p above {level:.2g})",
+        }
+        marks = {
+            mark: text
+            for mark, text in meanings.items()
+            if any(r["standing"] == mark for r in records)
+        }
+        return Table(
+            "Leaderboard",
+            ["model", *map(printable, main.metrics)],
+            rows,
+            1,
+            footnotes(records),
+            marks,
+        )
+
+    def _differences(self, comparisons: Comparisons) -> Table:
+        records = comparisons.to_records()
+        keys = [key for key in ("metric", "group", "model", "other") if key in records[0]]
+        rows = [
+            [
+                *(_text(record[key]) for key in keys),
+                _estimate(record, "difference"),
+                *(Cell(format_pvalue(record[key])) for key in ("pvalue", "pvalue_adjusted")),
+            ]
+            for record in records
+        ]
+        notes = ["The difference is model minus other, on shared resamples.", *footnotes(records)]
+        return Table(
+            "Paired comparisons", [*keys, "difference", "p", "Holm p"], rows, len(keys), notes, {}
+        )
+
+    def _segments(self, segments: Results) -> Table:
+        records, groups, metrics = (
+            self.segment_records(),
+            len(segments.layout.rows),
+            len(segments.metrics),
+        )
+        rows = []
+        for group in range(groups):
+            for start in range(group, len(records), groups * metrics):
+                own = records[start : start + groups * metrics - group : groups]
+                name = Cell(printable(own[0]["group"]), "", THIN if own[0]["thin"] else None)
+                rows.append(
+                    [
+                        name,
+                        Cell(f"{own[0]['n']:,}"),
+                        _text(own[0]["model"]),
+                        *(_estimate(r, "value") for r in own),
+                    ]
+                )
+        meaning = "thin: too few rows, clusters or members of a class to rely on"
+        marks = {THIN: meaning} if any(record["thin"] for record in records) else {}
+        return Table(
+            "Segments",
+            ["segment", "rows", "model", *map(printable, segments.metrics)],
+            rows,
+            3,
+            footnotes(records),
+            marks,
+        )
+
+    def _method(self) -> Table:
+        def shown(value: Any) -> str:
+            return ", ".join(map(str, value)) if isinstance(value, list) else f"{value}"
+
+        facts = {key: value for key, value in self.method().items() if value is not None}
+        rows = [[Cell(key.replace("_", " ")), _text(shown(value))] for key, value in facts.items()]
+        return Table("Method", ["item", "value"], rows, 2, [], {})
+
+    def tables(self) -> list[Table]:
+        tables = [] if self.overall is None else [self._leaderboard()]
+        tables += [] if self.comparisons is None else [self._differences(self.comparisons)]
+        tables += [] if self.segments is None else [self._segments(self.segments)]
+        return [*tables, self._method()]

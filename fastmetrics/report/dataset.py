@@ -1,0 +1,273 @@
+"""Turns files into the arrays that `evaluate` takes: one pass surveys them, another reads."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics.catalogue.reading import VALUE
+from fastmetrics.catalogue.requests import Request
+from fastmetrics.catalogue.task import as_array
+from fastmetrics.inputs.containers import Categories
+from fastmetrics.inputs.labels import preview
+from fastmetrics.report.headers import CLASS_SEPARATORS, FileError, Wanted
+from fastmetrics.report.labels import Label, Spellings, Vocabulary, meaning
+from fastmetrics.report.numbers import DecimalMarks, read_numbers, require_present
+from fastmetrics.report.sources import Batch, Key, Source
+
+MANY_CLASSES = 100  # more whole numbers than this may as well be quantities
+
+
+class Rows(NamedTuple):
+    y: Any
+    predictions: dict[str, Any]
+    by: Any
+    cluster: Any
+    weights: Any
+
+
+def _are_quantities(labels: set[Label]) -> bool:
+    """Whether a column holds fractions, or more distinct values than labels would have."""
+    fractions = sum(isinstance(label, float) for label in labels)
+    return not labels or 0 < fractions >= sum(isinstance(label, str) for label in labels) / 2
+
+
+def _shown(labels: set[Any]) -> str:
+    return preview(np.array(sorted(labels), object))
+
+
+def _joined(parts: list[Any]) -> Any:
+    if parts[0] is None or len(parts) == 1:
+        return parts[0]
+    if not isinstance(parts[0], Categories):
+        return np.concatenate(parts)
+    starts = np.cumsum([0, *(len(part.values) for part in parts)])
+    codes = [part.codes + np.int32(start) for part, start in zip(parts, starts[:-1], strict=True)]
+    return Categories(np.concatenate([part.values for part in parts]), np.concatenate(codes))
+
+
+class Dataset:
+    def __init__(
+        self, paths: list[Path], options: argparse.Namespace, advance: Callable[[int], object]
+    ) -> None:
+        self._options, self._where = (
+            options,
+            str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1),
+        )
+        names = [
+            options.truth,
+            *options.pred,
+            *options.by,
+            *filter(None, (options.cluster, options.weight)),
+        ]
+        wanted = Wanted(list(dict.fromkeys(names)), options.pred)
+        self._sources = [Source(path, wanted, options.encoding) for path in paths]
+        for source in self._sources:
+            if source.names.keys() != self._sources[0].names.keys():
+                raise FileError(f"{source.path} has other columns of classes than {paths[0]}.")
+        self._marks, self._kept, self.rows = DecimalMarks(options.decimal), [], 0
+        self._labels = self._survey(advance)
+        self._truth: Key = options.truth, ""
+        self._models = self._find_models()
+        self.is_regression = self._is_regression()
+        self.options: dict[str, Any] = {"kind": "value"} if self.is_regression else {}
+        self.classes: list[Any] = []
+        self.strays: list[Any] = []
+        self._label_columns: set[Key] = set()
+        if not self.is_regression:
+            self._settle_classes()
+
+    def _survey(self, advance: Callable[[int], object]) -> dict[Key, set[Label]]:
+        options = self._options
+        keys = [*options.by, *[options.cluster] * bool(options.resamples != 0)]
+        spellings = {
+            key: Spellings(np.inf) if key[0] in keys else Spellings()
+            for key in self._sources[0].names
+        }
+        for batch in (batch for source in self._sources for batch in source.batches()):
+            for key, own in spellings.items():
+                array = require_present(batch, key)
+                self._marks.observe(batch, key, array)
+                own.observe(batch.source, array)
+            self._kept += [batch] * (options.resamples != 0)
+            self.rows += len(batch.rows)
+            advance(len(batch.rows))
+        if not self.rows:
+            raise FileError(f"{self._where} has no rows of data.")
+        return {key: own.labels(key, self._marks) for key, own in spellings.items()}
+
+    def _find_models(self) -> dict[str, dict[str, Key]]:
+        """Each model's columns, by the class that each is for; "" for a lone column."""
+        keys, truth = list(self._labels), self._labels[self._truth]
+        models = {
+            name: {key[1]: key for key in keys if key[0] == name} for name in self._options.pred
+        }
+        if len(truth) < 3 or _are_quantities(truth) or self._options.task == "regression":
+            return models
+        # Columns that were listed one by one, and that end in the names of all the classes.
+        stems: dict[str, dict[str, Key]] = {}
+        for name in (
+            name
+            for name, own in models.items()
+            if "" in own and _are_quantities(self._labels[own[""]])
+        ):
+            for label in sorted(map(str, truth), key=len, reverse=True):
+                if name.casefold().endswith(label.casefold()):
+                    stem = name[: len(name) - len(label)].rstrip(CLASS_SEPARATORS) or "model"
+                    stems.setdefault(stem, {})[label] = name, ""
+                    break
+        for stem, columns in stems.items():
+            if len(columns) == len(truth) and stem not in models:
+                models = {
+                    name: own for name, own in models.items() if (name, "") not in columns.values()
+                }
+                models[stem] = columns
+        return models
+
+    def _is_regression(self) -> bool:
+        options, truth = self._options, self._labels[self._truth]
+        if options.task or options.metrics:
+            takes = {Request(metric).takes for metric in options.metrics or ()}
+            return options.task == "regression" if options.task else takes == {VALUE}
+        if _are_quantities(truth):
+            return True
+        lone = [self._labels[own[""]] for own in self._models.values() if "" in own]
+        if (
+            len(truth) < 3
+            or len(lone) < len(self._models)
+            or not Vocabulary(truth, False).is_numeric
+        ):
+            return False
+        if any(map(_are_quantities, lone)):
+            return True
+        if len(truth) > MANY_CLASSES:
+            raise FileError(
+                f"{self._where}, column {options.truth!r}: its {len(truth)} whole numbers may be "
+                "classes "
+                "or quantities. Pass --task multiclass or --task regression."
+            )
+        return False
+
+    def _settle_classes(self) -> None:
+        options, truth = self._options, self._labels[self._truth]
+        if not truth or (_are_quantities(truth) and options.task != "multiclass"):
+            raise FileError(
+                f"{self._where}, column {options.truth!r}: it holds quantities, not classes. Pass "
+                "--task regression."
+            )
+        for own in self._models.values():
+            labels = self._labels[own[""]] if "" in own else set()
+            cut = (
+                options.threshold is not None
+                and not labels <= truth
+                and all(isinstance(each, int) for each in labels)
+            )
+            if labels and not cut and (not _are_quantities(labels) or _are_quantities(truth)):
+                self._label_columns.add(own[""])
+        self._vocabulary = Vocabulary(
+            truth.union(*(self._labels[key] for key in self._label_columns)), True
+        )
+        classes = self._vocabulary.values(truth)
+        if options.task == "binary" and len(classes) > 2:
+            raise FileError(
+                f"{self._where}, column {options.truth!r}: it has {len(classes)} classes, "
+                f"{_shown(classes)}, but the task is binary."
+            )
+        strays = set()
+        for key in sorted(self._label_columns):
+            predicted = self._vocabulary.values(self._labels[key])
+            if (
+                classes
+                and predicted
+                and not predicted & classes
+                and not predicted | classes <= {0, 1}
+            ):
+                raise FileError(
+                    f"{self._where}: columns {options.truth!r} and {key[0]!r} share no label. "
+                    f"One holds {_shown(classes)} and the other {_shown(predicted)}."
+                )
+            strays |= predicted - classes
+        self.classes, self.strays = sorted(classes), sorted(strays)
+        self._order_columns()
+        positive = (
+            None
+            if options.pos_label is None
+            else self._vocabulary.value(meaning(options.pos_label))
+        )
+        self.options |= {"pos_label": positive, "threshold": options.threshold}
+
+    def _order_columns(self) -> None:
+        """Put each model's columns of probabilities in the order of their classes."""
+        spelled = {str(label).casefold(): label for label in self.classes}
+        for name, own in self._models.items():
+            if "" not in own:
+                values = (self._vocabulary.value(meaning(label)) for label in own)
+                by_class = {
+                    v if v in self.classes else spelled.get(str(v).casefold(), v): key
+                    for v, key in zip(values, own.values(), strict=True)
+                }
+                same_type = all(isinstance(each, type(self.classes[0])) for each in by_class)
+                if (
+                    not same_type
+                    or not set(self.classes) <= set(by_class)
+                    or sorted(by_class) != self.options.setdefault("labels", sorted(by_class))
+                ):
+                    raise FileError(
+                        f"{self._where}: the columns of {name!r} are for {_shown(set(own))}, but "
+                        "the classes are "
+                        f"{_shown(set(self.classes))}. Every model needs one column for each class."
+                    )
+                self._models[name] = {str(label): by_class[label] for label in sorted(by_class)}
+
+    def _column(self, batch: Batch, key: Key) -> Any:
+        if self.is_regression or key not in (self._truth, *self._label_columns):
+            return read_numbers(batch, key, self._marks)
+        return self._vocabulary.read(batch, key, self._marks)
+
+    def _keys(self, batch: Batch, name: str) -> Any:
+        vocabulary = Vocabulary(self._labels[name, ""], False)
+        if name != self._options.cluster:
+            vocabulary.allow("NA")  # a region, as often as not; and it shows in the report
+        return vocabulary.read(batch, (name, ""), self._marks)
+
+    def _read(self, batch: Batch) -> Rows:
+        options, predictions = self._options, {}
+        for name, own in self._models.items():
+            columns = [self._column(batch, key) for key in own.values()]
+            predictions[name] = columns[0] if "" in own else np.column_stack(columns)
+        groups = [self._keys(batch, name) for name in options.by]
+        if len(groups) > 1:
+            groups = [np.column_stack([as_array(each).astype(object) for each in groups])]
+        weights = options.weight and read_numbers(batch, (options.weight, ""), self._marks)
+        if options.weight and weights.min() < 0:
+            raise batch.fault(
+                (options.weight, ""), int(weights.argmin()), "the weight is negative."
+            )
+        cluster = (
+            self._keys(batch, options.cluster)
+            if options.cluster and options.resamples != 0
+            else None
+        )
+        return Rows(
+            self._column(batch, self._truth),
+            predictions,
+            groups[0] if groups else None,
+            cluster,
+            weights,
+        )
+
+    def stream(self) -> Iterator[Rows]:
+        return (self._read(batch) for source in self._sources for batch in source.batches())
+
+    def whole(self) -> Rows:
+        y, predictions, *rest = (
+            list(field) for field in zip(*map(self._read, self._kept), strict=True)
+        )
+        self._kept = []
+        return Rows(
+            _joined(y),
+            {name: _joined([each[name] for each in predictions]) for name in self._models},
+            *map(_joined, rest),
+        )
