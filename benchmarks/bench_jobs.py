@@ -2,17 +2,16 @@
 
 import functools
 import time
-import tracemalloc
 from typing import Any
 
 import numpy as np
 import pytest
 
-from benchmarks import core, drop_in, features
-from benchmarks.jobs import FLOOR, OURS, Job
+from benchmarks import core, drop_in, features, untuned
+from benchmarks.jobs import FLOOR, OURS, Job, peak_bytes
 
-JOBS = [job for module in (core, features, drop_in) for job in module.all_jobs()]
-SECONDS = {drop_in.SECTION: 0.03}  # for each contender; 0.5 elsewhere
+JOBS = [job for module in (core, features, untuned, drop_in) for job in module.all_jobs()]
+SECONDS = {drop_in.SECTION: 0.02, untuned.SECTION: 0.1}  # for each contender; 0.5 elsewhere
 
 
 def _flat(value: Any) -> np.ndarray:
@@ -26,15 +25,6 @@ def _flat(value: Any) -> np.ndarray:
 def _prepared(index: int) -> tuple[Any, Any]:
     calls = JOBS[index].calls()
     return calls, calls[OURS]()
-
-
-def _peak_bytes(call: Any) -> int:
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def _check(job: Job, contender: str, value: Any, ours: Any) -> None:
@@ -52,6 +42,8 @@ def _check(job: Job, contender: str, value: Any, ours: Any) -> None:
 def test_speed(benchmark: Any, index: int, contender: str) -> None:
     job, (calls, ours) = JOBS[index], _prepared(index)
     call, budget = calls[contender], SECONDS.get(job.section, 0.5)
+    if job.section not in SECONDS:
+        time.sleep(0.2)  # the last contender's threads may still be spinning
     started = time.perf_counter()
     value = call()
     once = time.perf_counter() - started
@@ -60,7 +52,8 @@ def test_speed(benchmark: Any, index: int, contender: str) -> None:
         section=job.section, job=job.name, contender=contender, target=job.target
     )
     if contender == OURS and job.section != drop_in.SECTION:
-        benchmark.extra_info["peak_bytes"] = _peak_bytes(call)
-    iterations = max(int(2e-4 / once), 1)
-    rounds = int(np.clip(budget / (once * iterations), 1 if once > budget * 4 else 3, 200))
-    benchmark.pedantic(call, rounds=rounds, iterations=iterations)
+        benchmark.extra_info["peak_bytes"] = peak_bytes(call)
+    iterations = max(int(1e-3 / once), 1)
+    least = 1 if job.section in SECONDS and once > 0.1 and contender != OURS else 3
+    rounds = int(np.clip(budget / (once * iterations), least, 200))
+    benchmark.pedantic(call, rounds=rounds, iterations=iterations, warmup_rounds=int(once < 1e-3))

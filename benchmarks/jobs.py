@@ -1,5 +1,6 @@
 """What a benchmark job is, and the data and floor that jobs share."""
 
+import tracemalloc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -41,6 +42,16 @@ def values(rows: int | tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     y = rng.gamma(4, size=rows) + 0.5
     return y, y * rng.uniform(0.6, 1.4, rows)
+
+
+def peak_bytes(call: Callable[[], Any]) -> int:
+    """The most that `call` has allocated at any moment."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 @numba.njit(nogil=True)

@@ -1,7 +1,7 @@
 """The decomposition against its definitions, and the compiled loop against refitting."""
 
+import functools
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import fastmetrics as fm
+from benchmarks.jobs import peak_bytes
 from fastmetrics.inference import refitting
 from tests.cases import assert_close
 
@@ -189,12 +190,8 @@ def test_frames_sparse_matrices_and_transformers_that_work_in_place():
 
 @pytest.mark.parametrize("model", [DummyRegressor(), LinearRegression()])
 def test_memory_does_not_grow_with_the_rounds(model):
-    data, peaks = halves(*regression(5000)), []
-    for rounds in (2, 100, 400):
-        tracemalloc.start()
-        fm.bias_variance_decomp(model, *data, "mse", rounds, 0)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+    run = functools.partial(fm.bias_variance_decomp, model, *halves(*regression(5000)), "mse")
+    peaks = [peak_bytes(functools.partial(run, rounds, 0)) for rounds in (2, 100, 400)]
     assert peaks[2] < peaks[1] + 20 * 8 * 5000
 
 

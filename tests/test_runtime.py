@@ -16,6 +16,7 @@ import fastmetrics as fm
 from fastmetrics.kernels.threads import run_tasks
 from tests.cases import make
 
+pytestmark = pytest.mark.processes
 PACKAGE = Path(fm.__file__).parent
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 

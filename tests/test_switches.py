@@ -1,7 +1,6 @@
 """Sizes and distributions on both sides of each switch of algorithm."""
 
 import math
-import tracemalloc
 from decimal import Decimal, getcontext
 
 import numpy as np
@@ -10,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmetrics as fm
+from benchmarks.jobs import peak_bytes
 from fastmetrics.inputs.labels import FEW_CLASSES
 from fastmetrics.kernels import elementary, ranks, sums
 from fastmetrics.kernels.jit import Out, kernel
@@ -125,6 +125,7 @@ def check_counts(y, p, weights):
     ]
     got = fm.multilabel_confusion_matrix(y, p, sample_weight=weights)
     assert_close((got[:, 1, 1], got[:, 1, 0], got[:, 0, 1]), tuple(sums))
+    assert_close(fm.accuracy_score(y, p, sample_weight=weights), sums[0].sum() / w.sum())
     if 1 < k <= 2000:
         table = np.bincount(codes[: len(y)] * k + codes[len(y) :], w, k * k).reshape(k, k)
         got = fm.confusion_matrix(y, p, sample_weight=weights)
@@ -177,18 +178,9 @@ def test_labels_of_different_types_compare_exactly():
     assert fm.accuracy_score([-0.0, 7e20], [0.0, 7e20]) == 1
 
 
-def peak_bytes(call):
-    call()
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def test_a_million_distinct_labels_need_no_table():
     y = np.arange(10**6) * 7919
+    assert fm.f1_score(y, y, average="macro") == 1
     assert peak_bytes(lambda: fm.f1_score(y, y, average="macro")) < 300 * len(y)
     with pytest.raises(ValueError, match="limit of 32768"):
         fm.confusion_matrix(y, y)

@@ -97,6 +97,7 @@ def test_searches_agree(routing):
         assert_close(outcomes(fm), outcomes(sk), 1e-9)
 
 
+@pytest.mark.processes
 def test_parallel_search_on_an_empty_cache_does_not_oversubscribe(tmp_path):
     program = """
         import joblib, numpy as np, fastmetrics as fm

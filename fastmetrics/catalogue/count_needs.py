@@ -73,8 +73,9 @@ class _ByClass(Need):
         spread = np.zeros(
             (*cells.array.shape[: -self.class_axes], *[classes + 1] * self.class_axes)
         )
-        spread[(..., *np.ix_(*[places] * self.class_axes))] = cells.array
-        return spread[(..., *[slice(classes)] * self.class_axes)]
+        index: Any = (..., *np.ix_(*[places] * self.class_axes))
+        spread[index] = cells.array
+        return spread[..., :classes, :classes] if self.class_axes == 2 else spread[..., :classes]
 
     def onto(self, cells: Cells, classes: Any) -> Cells:
         if cells.classes is classes:
@@ -123,8 +124,10 @@ class ClassCounts(_ByClass):
             pairs = zip(dense_columns(truth), dense_columns(predicted), strict=True)
             cells = label_cells([margins_by_segment(*pair, weights, 2, segments) for pair in pairs])
         else:
-            classes, *codes = encode_together(truth, predicted)
-            cells = Cells(margins_by_segment(*codes, weights, len(classes), segments), classes)
+            classes, truth, predicted = encode_together(truth, predicted)
+            cells = Cells(
+                margins_by_segment(truth, predicted, weights, len(classes), segments), classes
+            )
         return cells if scale else Cells(cells.array * 0.0, cells.classes)
 
     def read(self, cells: Cells, context: Context) -> Counts:

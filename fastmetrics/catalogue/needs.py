@@ -22,7 +22,7 @@ CELLS, SCORES, ROWS = "cells", "scores", "rows"
 
 class Cells(NamedTuple):
     array: Array
-    classes: Array | None = None  # of the last axis, or the last two
+    classes: Any = None  # for counts: an array, of the last axis or the last two
 
 
 class Context(NamedTuple):
@@ -30,7 +30,7 @@ class Context(NamedTuple):
 
     settings: Settings
     reading: Reading
-    classes: Array | None  # of the truth
+    classes: Any  # of the truth: an array, or None where it has none
     rows: Array  # in each group
 
 

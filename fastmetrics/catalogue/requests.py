@@ -16,8 +16,15 @@ from fastmetrics.catalogue.reading import SCORE, VALUE
 from fastmetrics.catalogue.task import Settings
 from fastmetrics.errors import InvalidArgumentError
 
-_RATES = ("precision", "recall", "f1", "jaccard", "specificity")
-_RATES += ("false_positive_rate", "negative_predictive_value")
+_RATES = [
+    "precision",
+    "recall",
+    "f1",
+    "jaccard",
+    "specificity",
+    "false_positive_rate",
+    "negative_predictive_value",
+]
 
 
 def _known_names() -> dict[str, tuple[str, dict[str, Any]]]:

@@ -172,6 +172,8 @@ class Accumulator:
             while parts and parts[-1][1] <= max(2 * size, _SMALL):
                 merging.insert(0, parts[-1][0])
                 size += parts.pop()[1]
+        if len(merging) == 1:
+            return state._replace(parts=(*parts, (summary, size)))
         merged = summaries.merge(merging, self._requests)
         return state._replace(parts=(*parts, (merged, merged.footprint())))
 

@@ -175,7 +175,7 @@ def _areas_through(
     groups: int,
 ) -> dict[tuple[_Key, Need], Array]:
     """What one range adds to each need's areas."""
-    added = {}
+    added: dict[tuple[_Key, Need], Array] = {}
     for key, store in stores.items():
         ranking, start = store.ranking(groups), above[key] if above else np.zeros((groups, 2))
         for need in (each for each in needs if each.mode == key[1]):
@@ -189,7 +189,7 @@ def _areas_through(
 
 
 def _summed(parts: list[dict[Any, Array]]) -> dict[Any, Array]:
-    return {key: sum(each[key] for each in parts) for key in parts[0]}
+    return {key: np.sum([each[key] for each in parts], axis=0) for key in parts[0]}
 
 
 def _with_areas(summary: Summary, areas: dict[tuple[_Key, Need], Array]) -> Summary:

@@ -21,17 +21,22 @@ _Result = TypeVar("_Result")
 
 _REGRESSION = ["r2", "root_mean_squared_error", "mean_absolute_error"]
 # By task: the metrics on labels, those on any scores, and those on probabilities.
-_BINARY = (
+_Defaults = tuple[list[str], list[str], list[str]]
+_BINARY: _Defaults = (
     ["accuracy", "precision", "recall", "f1", "matthews_corrcoef"],
     ["roc_auc", "average_precision"],
     ["log_loss", "brier_score"],
 )
-_MULTICLASS = (
+_MULTICLASS: _Defaults = (
     ["accuracy", "balanced_accuracy", "f1_macro", "matthews_corrcoef"],
     [],
     ["roc_auc_ovr", "log_loss"],
 )
-_MULTILABEL = (["f1_micro", "f1_macro", "hamming_loss"], ["roc_auc", "average_precision"], [])
+_MULTILABEL: _Defaults = (
+    ["f1_micro", "f1_macro", "hamming_loss"],
+    ["roc_auc", "average_precision"],
+    [],
+)
 
 
 def named(predictions: Any) -> Mapping[Any, Any]:

@@ -37,9 +37,9 @@ def align(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:
-        pads = (str.ljust if i < text_columns else str.rjust for i in range(len(cells)))
+        sized = enumerate(zip(cells, widths, strict=True))
         return "  ".join(
-            pad(*pair) for pad, *pair in zip(pads, cells, widths, strict=True)
+            c.ljust(w) if i < text_columns else c.rjust(w) for i, (c, w) in sized
         ).rstrip()
 
     return "\n".join(map(line, [header, *rows]))

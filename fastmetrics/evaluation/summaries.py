@@ -164,9 +164,10 @@ def _merged_rows(parts: Sequence[tuple[KeptRows, Array]]) -> KeptRows:
     kept = [rows._replace(groups=places.astype(np.int32)[rows.groups]) for rows, places in parts]
     if any(rows.weights is not None for rows in kept):
         kept = [r._replace(weights=np.ones(len(r.y))) if r.weights is None else r for r in kept]
-    return KeptRows(
-        *(None if field[0] is None else np.concatenate(field) for field in zip(*kept, strict=True))
-    )
+    fields: list[Any] = [
+        None if f[0] is None else np.concatenate(f) for f in zip(*kept, strict=True)
+    ]
+    return KeptRows(*fields)
 
 
 def _merged_model(

@@ -48,6 +48,8 @@ def undefined_where(condition: Any, values: Any, fallback: float, reason: str | 
 
 def total(values: Array) -> Any:
     """The sum along the last axis."""
+    if values.shape == (1,):
+        return values[0]
     if values.shape[-1] == 2:  # reducing a short axis is slow in NumPy
         return values[..., 0] + values[..., 1]
     return np.add.reduce(values, -1)

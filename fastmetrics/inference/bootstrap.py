@@ -111,9 +111,8 @@ class _Analysis(NamedTuple):
             self.distribution(metric, group, model),
             self.study.requests.items[metric],
         )
-        record = {"value": distribution.estimate, "method": self.method} | self.bounds(
-            group, distribution
-        )
+        record = self.bounds(group, distribution)
+        record.update(value=distribution.estimate, method=self.method)
         record["low"], record["high"] = np.clip((record["low"], record["high"]), *request.range)
         steady = (
             distribution.estimate in (0, 1) and (distribution.values == distribution.estimate).all()
@@ -131,7 +130,7 @@ class _Analysis(NamedTuple):
         shape = len(layout.metrics), len(layout.models), len(self.groups)
         records = [self.estimate(*place) for place in np.ndindex(shape)]
         kinds = {"method": object, "note": object, "n_undefined": int}
-        columns = {
+        columns: dict[str, list[Any]] = {
             k: list(np.array([r[k] for r in records], kinds.get(k, float)).reshape(shape))
             for k in _FIELDS
         }

@@ -91,9 +91,8 @@ def delong_interval(
         error = undefined(
             math.nan, "DeLong's variance is zero here, which says nothing of new data."
         )
-    return DelongInterval(
-        area, *np.clip((area - z * error, area + z * error), 0, 1).tolist(), error
-    )
+    low, high = np.clip((area - z * error, area + z * error), 0, 1).tolist()
+    return DelongInterval(area, low, high, error)
 
 
 @documented(**_POSITIVE, score_a="One model's score for each row.", score_b="The other's.")

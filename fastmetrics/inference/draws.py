@@ -77,7 +77,8 @@ class Jackknife:
             for low, high in itertools.pairwise(design.strata.tolist()):
                 rng.shuffle(self.blocks[low:high])
         elif design.units == self.count:
-            self.deleted, self.copies = np.eye(self.count), self.cells.astype(np.float64)
+            self.deleted: Array = np.eye(self.count)
+            self.copies = self.cells.astype(np.float64)
         else:
             self.deleted = rng.multinomial(self.cells, np.full(self.count, 1 / self.count))
 

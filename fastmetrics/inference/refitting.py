@@ -17,6 +17,7 @@ from fastmetrics.inference.linear_rounds import LinearRounds, is_linear, linear_
 from fastmetrics.inputs.arrays import count_rows, flatten_column
 from fastmetrics.inputs.containers import is_sparse, to_array
 from fastmetrics.inputs.options import check_integer
+from fastmetrics.kernels.draws import keep_below
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.threads import run_tasks
 from fastmetrics.metrics.glossary import documented
@@ -102,9 +103,16 @@ def _checked(predictions: Array, index: int, truth: Array, loss: str) -> Array:
 
 def _draws(entropy: Any, rows: int, rounds: int, batch: int = 1) -> Iterator[Array]:
     """The rows of each round, as mlxtend draws them, `batch` rounds at a time."""
-    generator = np.random.RandomState(entropy)
+    generator, ready = np.random.RandomState(entropy), np.empty(0, np.int64)
+    # `randint(0, rows)` draws below the next power of two and rejects, but one number at a time.
+    limit = 1 << (rows - 1).bit_length()
     for done in range(0, rounds, batch):
-        yield generator.randint(0, rows, (min(batch, rounds - done), rows))
+        wanted = min(batch, rounds - done) * rows
+        while len(ready) < wanted:
+            raw = generator.randint(0, limit, (wanted - len(ready)) * limit // rows + 1024)
+            ready = np.concatenate((ready, raw[: keep_below(raw, rows)]))
+        yield ready[:wanted].reshape(-1, rows)
+        ready = ready[wanted:]
 
 
 def _accepts(problem: _Problem, truth: Array) -> bool:

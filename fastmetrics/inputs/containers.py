@@ -52,7 +52,7 @@ def is_sparse(data: Any) -> bool:
 
 def unwrap(data: Any, name: str) -> Column:
     """The values in any supported container. String and categorical columns stay as codes."""
-    kind = type(data)
+    kind: Any = type(data)
     column = data if kind is np.ndarray or kind is Categories else _reader(kind)(data, name)
     if kind is np.ndarray and data.dtype.kind == "V":
         column = _from_array_protocol(column, name)
@@ -185,7 +185,8 @@ def _from_arrow_table(data: Any, name: str) -> Array:
 
 def frame_columns(data: Any) -> list[Any] | None:
     """A table's columns, each in its own type; None for anything else."""
-    reader = _reader(type(data))
+    kind: Any = type(data)
+    reader = _reader(kind)
     if reader is _from_pandas_frame:
         return [column for _, column in data.items()]
     if reader is _from_polars_frame:

@@ -151,7 +151,7 @@ def _as_words(values: Array) -> Array:
     if values.dtype.kind in "iuf" and values.itemsize < 8:
         values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
     word = np.uint32 if values.itemsize % 8 else np.uint64
-    return np.require(values, requirements="CA").view(word).reshape(len(values), -1)
+    return np.require(values, requirements=["C", "A"]).view(word).reshape(len(values), -1)
 
 
 def _encode_fixed_width(column: Array, name: str, check: Check) -> Encoded:
@@ -211,7 +211,8 @@ def checked_classes(values: Array, name: str) -> Array:
     items = values.tolist()
     others = [item for item in items if not isinstance(item, str)]
     for item in others:
-        if not isinstance(item, NUMBER_TYPES) or not abs(item) < float("inf") or item % 1:
+        is_number = isinstance(item, NUMBER_TYPES)
+        if not is_number or not abs(item) < float("inf") or item % 1:
             _refuse_non_label(name, item)
     if not others:
         return values.astype(object)

@@ -15,7 +15,8 @@ def epsilon(values: Array) -> float:
 
 def rounding(values: Array) -> float:
     """How coarsely the values were stored, before any widening."""
-    return (values.dtype.metadata or {}).get("rounding") or epsilon(values)
+    noted = values.dtype.metadata
+    return (noted and noted.get("rounding")) or epsilon(values)
 
 
 def orderable(scores: Array) -> tuple[Array, Array | None]:

@@ -83,6 +83,27 @@ def count_binary(
     return False
 
 
+@kernel
+def count_matches(
+    y: Array, p: Array, weights: Array | None, start: int, stop: int, totals: Out
+) -> bool:
+    """Add the weight of the equal rows, and of the others, to `totals`. Any integer is in range."""
+    for first in range(start, stop, TILE_ROWS):
+        last = min(first + TILE_ROWS, stop)
+        ys, ps, ws = part(y, first, last), part(p, first, last), part(weights, first, last)
+        strays, same, different = 0, 0.0, 0.0
+        for row in range(len(ys)):
+            a, b = as_label(ys[row]), as_label(ps[row])
+            strays |= (a == NOT_A_LABEL) | (b == NOT_A_LABEL)
+            same = add_unordered(same, select(a == b, value_at(ws, row), 0.0))
+            different = add_unordered(different, select(a == b, 0.0, value_at(ws, row)))
+        if strays:
+            return True
+        totals[HIT] += same
+        totals[MISSED] += different
+    return False
+
+
 @helper
 def _flush(pending: Array, cells: Array) -> None:
     for cell in range(len(cells)):

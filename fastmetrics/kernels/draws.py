@@ -49,3 +49,13 @@ def draw_in_blocks(bounds: Array, totals: Array, key: int, frequencies: Out) -> 
                 counter += unsigned(numbers) * _STEP
                 for draw in range(draws):
                     own[drawn[draw], lane] += 1
+
+
+@kernel
+def keep_below(values: Out, limit: int) -> int:
+    """Move the values below `limit` to the front, in order, and return their number."""
+    kept = 0
+    for index in range(len(values)):
+        value = values[unsigned(kept)] = values[index]
+        kept += value < limit
+    return kept

@@ -16,7 +16,7 @@ from fastmetrics.kernels.threads import run_tasks
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
-SPAN_CELLS = 1 << 17  # less work than this doesn't pay for waking a thread
+SPAN_CELLS = 1 << 18  # less work than this doesn't pay for waking a thread
 MAX_SPANS = 64
 BLOCK_CELLS = 1 << 15  # converted blocks stay in the second-level cache
 

@@ -71,7 +71,8 @@ def hamming_loss(
     >>> hamming_loss([[1, 0], [0, 1]], [[1, 1], [0, 1]])
     0.25
     """
-    return float(agreement.hamming(Labelled(y_true, y_pred, sample_weight).counts()))
+    data = Labelled(y_true, y_pred, sample_weight)
+    return float(agreement.hamming(data.counts() if data.multilabel else data.exact_matches()))
 
 
 @documented(adjusted="Whether to rescale so that chance scores 0.")

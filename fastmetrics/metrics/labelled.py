@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.inputs.arrays import require_finite, require_some_weight
 from fastmetrics.inputs.targets import read_labels, to_column_list
 from fastmetrics.kernels.jit import Array
-from fastmetrics.states.counts import Counts, count_classes
+from fastmetrics.states.counts import Counts, count_agreement, count_classes
 from fastmetrics.states.indicators import count_by_label, count_by_row
 
 
@@ -41,7 +41,7 @@ class Labelled:
     def exact_matches(self) -> Counts:
         """Counts whose TP are the rows predicted wholly right, and whose FN are the rest."""
         if not self.multilabel:
-            return self.counts()
+            return count_agreement(self.truth, self.predicted, self.weights)
         by_row = self.counts_by_row()
         wrong = by_row.fp + by_row.fn != 0
-        return count_classes(np.zeros(len(wrong), bool), wrong, self.weights)
+        return count_agreement(np.zeros(len(wrong), bool), wrong, self.weights)

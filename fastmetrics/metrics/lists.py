@@ -25,7 +25,7 @@ _SCORES = {"y_score": "A score for each entry of the truth."}
 
 
 def _read(y_true: Any, y_score: Any, columns: int = 2) -> tuple[Any, Array]:
-    truth = y_true if is_sparse(y_true) else to_numbers(y_true, "y_true")
+    truth: Any = y_true if is_sparse(y_true) else to_numbers(y_true, "y_true")
     scores = to_numbers(y_score, "y_score")
     if truth.ndim != 2 or truth.shape[1] < columns:
         raise ValueError(

@@ -96,7 +96,7 @@ def bias_variance(
     for term in ("loss", "bias", "variance"):
         ax.plot(x, [getattr(each, term) for each in found], marker="o", markersize=4, label=term)
     if all(each.noise is not None for each in found):
-        ax.plot(x, [each.noise for each in found], label="noise", **GUIDE)
+        ax.plot(x, [each.noise or 0.0 for each in found], label="noise", **GUIDE)
     if _is_wide([term for each in found for term in each]):
         ax.set_yscale("log")
     ax.set(xlabel=literal(xlabel), ylabel="Mean over test rows")

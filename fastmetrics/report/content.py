@@ -33,10 +33,9 @@ class Table(NamedTuple):
         """Tables of up to `width` columns of values, each with the key columns."""
         keys = self.key_columns
         for start in range(keys, max(len(self.header), keys + 1), width):
-            header, *rows = (
-                [*row[:keys], *row[start : start + width]] for row in [self.header, *self.rows]
-            )
-            yield self._replace(header=header, rows=rows)
+            kept = [*range(keys), *range(start, min(start + width, len(self.header)))]
+            rows = [[row[index] for index in kept] for row in self.rows]
+            yield self._replace(header=[self.header[index] for index in kept], rows=rows)
 
 
 def _text(value: Any) -> Cell:
@@ -96,7 +95,7 @@ class Report:
             <= level
             for record in self.comparisons or ()
         }
-        marked = [record | {"standing": None} for record in records]
+        marked: list[Record] = [record | {"standing": None} for record in records]
         for metric in self.main.layout.metrics:
             rivals = [r for r in marked if r["metric"] == metric.name and _is_defined(r)]
             if metric.direction and len(rivals) > 1 and isinstance(rivals[0]["value"], float):

@@ -67,7 +67,8 @@ class Dataset:
         for source in self._sources:
             if source.names.keys() != self._sources[0].names.keys():
                 raise FileError(f"{source.path} has other columns of classes than {paths[0]}.")
-        self._marks, self._kept, self.rows = DecimalMarks(options.decimal), [], 0
+        self._marks, self.rows = DecimalMarks(options.decimal), 0
+        self._kept: list[Batch] = []
         self._labels = self._survey(advance)
         self._truth: Key = options.truth, ""
         self._models = self._find_models()

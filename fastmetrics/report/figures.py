@@ -59,7 +59,7 @@ def of_predictions(
         return
     scores = {name: p for name, p in shown.items() if p.dtype.kind == "f"}
     probabilities = {name: p for name, p in scores.items() if p.min() >= 0 and p.max() <= 1}
-    shared = {key: options.get(key) for key in ("pos_label", "sample_weight")}
+    shared: dict[str, Any] = {key: options.get(key) for key in ("pos_label", "sample_weight")}
     if scores and report.main.pos_label is not None and (y != y[0]).any():
         yield "ROC curve", partial(plot.roc, y, scores, **shared), 0
         yield "Precision and recall", partial(plot.precision_recall, y, scores, **shared), 0

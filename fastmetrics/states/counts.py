@@ -18,6 +18,7 @@ from fastmetrics.kernels.counts import (
     TILE_ROWS,
     count_binary,
     count_cells,
+    count_matches,
     gather_present,
     reduce_table,
     widen_range,
@@ -26,11 +27,12 @@ from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.rows import FLOAT64, count_spans, feed_spans
 
 MAX_TABLE_CLASSES = 1 << 15  # 8 GiB of cells
-SMALL_ROWS = TILE_ROWS  # up to here, a guess at the labels' range beats a look at it
+SMALL_ROWS = 4 * TILE_ROWS  # up to here, a guess at the labels' range beats a look at it
 GUESSED_WIDTH = 32
 TABLE_WIDTH = 64  # up to here a table, with one update a row, is the quickest way to margins
 _PROBE_ROWS = 1024
 Labels = Column | Encoded
+_ONE_CLASS = np.zeros(1, np.int64)
 _NAMES = ("y_true", "y_pred")
 _Dtypes = tuple[np.dtype, np.dtype, np.dtype]
 
@@ -213,8 +215,17 @@ def count_classes(
         labels, counts = _present(found[2], found[0])
         return Counts(_typed(labels, truth, predicted), counts[0], counts[1], counts[2])
     classes, true_codes, predicted_codes = encode_together(truth, predicted, names)
-    counts = count_classes(true_codes, predicted_codes, weights)
-    return counts._replace(classes=classes[counts.classes.astype(np.int64)])
+    by_code = count_classes(true_codes, predicted_codes, weights)
+    return by_code._replace(classes=classes[by_code.classes.astype(np.int64)])
+
+
+def count_agreement(truth: Labels, predicted: Labels, weights: Array | None) -> Counts:
+    """All classes as one, which takes no table: TP are the rows that agree, and FN the rest."""
+    dtypes, totals = _kernel_dtypes(truth, predicted), np.zeros((count_spans(len(truth)), 2))
+    if not dtypes or feed_spans(count_matches, (truth, predicted, weights), dtypes, totals):
+        return count_agreement(*encode_together(truth, predicted)[1:], weights)
+    merged = _merged(totals, weights)
+    return Counts(_ONE_CLASS, merged[:1], merged[1:], merged[1:])
 
 
 def require_table_fits(classes: int) -> None:

@@ -122,6 +122,7 @@ class Ranks(NamedTuple):
 
     def wins_by_class(self, classes: int) -> Array:
         """Pairs that the positives win against each class. Weights must be class codes plus one."""
+        assert self.weights is not None
         wins = np.zeros(classes)
         count_wins(self.keys, self.weights, self.bounds, wins)
         return wins

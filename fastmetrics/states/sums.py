@@ -12,6 +12,7 @@ from fastmetrics.kernels.rows import (
     BOOL,
     FLOAT32,
     FLOAT64,
+    INT64,
     SPAN_CELLS,
     count_spans,
     feed,
@@ -71,15 +72,16 @@ class Terms(NamedTuple):
 
 
 def term_dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np.dtype, ...]:
-    """Inputs are read as they lie if they are alike, or if the truth is a mask."""
-    if y.dtype == FLOAT64:
+    """The common pairs are read as they lie. Each is a compilation, so the rest are converted."""
+    first, second = y.dtype, (y if p is None else p).dtype
+    if first == second == FLOAT64:
         return _ALL_FLOAT64
-    other = float_dtype(y if p is None else p)
-    if y.dtype == BOOL:
-        return BOOL, other, FLOAT64
-    if not other == FLOAT32 == float_dtype(y):
-        return _ALL_FLOAT64
-    return FLOAT32, FLOAT32, FLOAT64 if weights is None else float_dtype(weights)
+    if first == second == INT64:
+        return INT64, INT64, FLOAT64
+    second = float_dtype(y if p is None else p)
+    if first not in (BOOL, INT64):
+        first = float_dtype(y) if second == FLOAT32 else FLOAT64
+    return first, second, FLOAT64 if weights is None or first != FLOAT32 else float_dtype(weights)
 
 
 def merged_sums(parts: Array, places: Array, count: int) -> Array:
@@ -149,7 +151,10 @@ def largest_error(y: Array, p: Array) -> float:
 
 def trapezoids(x: Array, y: Array) -> list[float]:
     """The signed area under the points, and how often x rises and falls."""
-    states, dtype = np.zeros((count_spans(len(x)), 3)), term_dtypes(x, y)[1]
+    states, dtype = (
+        np.zeros((count_spans(len(x)), 3)),
+        np.promote_types(float_dtype(x), float_dtype(y)),
+    )
     feed_spans(add_trapezoids, (x[:-1], y[:-1], x[1:], y[1:]), (dtype,) * 4, states)
     return (states[0] if len(states) == 1 else states.sum(axis=0)).tolist()
 
@@ -158,5 +163,11 @@ def term_values(terms: Terms, term: Term, constant: Any = 0.0) -> Array:
     """Each row's `term`, as (rows, outputs)."""
     y, p = terms[:2]
     values = np.empty((len(y), y.size // len(y)))
-    feed_all(terms_kernel(term), (y, p, values), term_dtypes(y, p), terms.parameter, constant)
+    feed_all(
+        terms_kernel(term),
+        (y, p, values),
+        (*term_dtypes(y, p)[:2], FLOAT64),
+        terms.parameter,
+        constant,
+    )
     return values

@@ -107,7 +107,7 @@ def _fit(model: Any, X: Any, y: Array, split: _Split, scoring: _Scoring, where: 
         responses = [scoring.respond(model, features(model, X, rows, train)) for rows in split]
     except Exception as error:
         raise FitError(f"The fit at {where} failed with {type(error).__name__}: {error}") from error
-    standing = None
+    standing: Any = None
     if scoring.ranks and scoring.classes is not None and len(scoring.classes) == 2:
         column = scoring.classes.tolist().index(scoring.options["pos_label"])
         known, new = (each if each.ndim == 1 else each[:, column] for each in responses)

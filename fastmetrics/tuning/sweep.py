@@ -60,7 +60,7 @@ _Scanner = Callable[[Array, Array], Array]  # from tables and their classes to v
 def _scanner(metric: Callable[..., Any], options: dict[str, Any]) -> _Scanner | None:
     """`metric` over many tables at once, if it is one of ours on counts."""
     if isinstance(metric, functools.partial) and not metric.args:
-        metric, options = metric.func, {**metric.keywords, **options}
+        return _scanner(metric.func, {**metric.keywords, **options})
     if "sample_weight" in options:
         return None
     if parts := _in_parts(metric, dict(options)):

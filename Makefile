@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test test-bounds lint bench simulate docs
+
+demo: $(VENV)/.product
+	$(BIN)/python -m benchmarks.demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n 2
+
+# The same tests with every index that a kernel uses checked.
+test-bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not processes"
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Takes about half an hour, and needs an otherwise idle machine.
+bench: $(VENV)/.peers
+	mkdir -p build
+	$(BIN)/pytest -q benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet
+	$(BIN)/python -m benchmarks.pages build/bench.json
+	$(BIN)/python -m benchmarks.scale
+
+simulate: $(VENV)/.product
+	$(BIN)/python -m benchmarks.simulations
+
+# The API reference, the notebooks' outputs and the README's picture.
+docs: $(VENV)/.test demo
+	$(BIN)/python -m docs.build
+
+$(VENV)/.product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --editable ".[report,dask]"
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.torch $(VENV)/.peers: $(VENV)/.%: $(VENV)/.product
+	$(INSTALL) --group $*
+	touch $@
