@@ -23,7 +23,8 @@ def describe(*libraries: str) -> str:
         else platform.machine()
     )
     versions = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", *libraries))
-    return f"{processor}, {fm.get_num_threads()} threads, Python {platform.python_version()}, {versions}"
+    threads, python = fm.get_num_threads(), platform.python_version()
+    return f"{processor}, {threads} threads, Python {python}, {versions}"
 
 
 def table(header: list[str], rows: list[list[str]], text_columns: int = 1) -> str:

@@ -4,12 +4,11 @@ Exact areas are split by range of score, so that no process ever holds all the r
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 
 from fastmetrics.catalogue.needs import Cells, Need
@@ -18,64 +17,21 @@ from fastmetrics.catalogue.reading import VALUE, Reading, has_fractions
 from fastmetrics.catalogue.requests import Requests
 from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.evaluation import summaries
+from fastmetrics.evaluation.graphs import Graph
 from fastmetrics.evaluation.models import default_metrics, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.summaries import Summary
-from fastmetrics.inputs.arrays import count_rows
-from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.labels import encode
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE
 from fastmetrics.states.rankings import KeptScores
 
-RANGE_ROWS = 1 << 21  # scores that one task sorts
-_FAN_IN = 8
+RANGE_ROWS = 1 << 22  # scores that one task sorts
 _MAX_EXAMPLES = 1 << 20
 _ROWS_A_SAMPLE = 4096
 
 _Key = tuple[Any, str, int]  # model, mode, problem
 _Stores = dict[_Key, KeptScores]
-
-
-def _as_dask_array(data: Any, name: str) -> Any:
-    if hasattr(data, "map_partitions"):
-        columns = (len(data.columns),) if data.ndim == 2 else ()
-        sized = zip(data.to_delayed(), data.map_partitions(len).compute(), strict=True)
-        blocks = [
-            da.from_delayed(_task(to_array, part, name), (rows, *columns), float)
-            for part, rows in sized
-        ]
-        return da.concatenate(blocks)
-    if not dask.is_dask_collection(data):
-        return da.from_array(to_array(data, name), chunks=-1, name=False)
-    return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
-
-
-def _partitions(inputs: dict[Any, Any]) -> tuple[list[dict[Any, Any]], int]:
-    """The inputs as delayed blocks of the same rows, none empty; and the largest size."""
-    arrays = {
-        key: _as_dask_array(data, str(key)) for key, data in inputs.items() if data is not None
-    }
-    for key, array in arrays.items():
-        name = key if isinstance(key, str) else f"y_pred of {key[0]!r}"
-        count_rows(range(arrays["y_true"].shape[0]), range(array.shape[0]), name)
-    chunks = tuple(size for size in max((a.chunks[0] for a in arrays.values()), key=len) if size)
-    blocks = {
-        key: array.rechunk((chunks, *[-1] * (array.ndim - 1))).to_delayed().ravel()
-        for key, array in arrays.items()
-    }
-    parts = [{key: each[index] for key, each in blocks.items()} for index in range(len(chunks))]
-    return parts, max(array.size for array in arrays.values())
-
-
-def _task(function: Callable[..., Any], *arguments: Any) -> Any:
-    return dask.delayed(function, pure=False)(*arguments)
-
-
-def _tree(function: Callable[[list[Any]], Any], parts: list[Any]) -> Any:
-    while len(parts) > 1:
-        parts = [_task(function, parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
-    return parts[0]
 
 
 def _open(part: dict[Any, Any], settings: Settings) -> tuple[Truth, dict[Any, Any]]:
@@ -205,26 +161,26 @@ def _with_areas(summary: Summary, areas: dict[tuple[_Key, Need], Array]) -> Summ
 
 
 def _by_score_range(
-    parts: list[Any], merge: Callable[..., Any], needs: list[Any], ranges: int
+    graph: Graph, parts: list[Any], merge: Callable[..., Any], needs: list[Any], ranges: int
 ) -> Any:
-    whole = _tree(merge, [_task(_without_scores, part) for part in parts])
-    splitters = _task(_splitters, [_task(_samples, part) for part in parts], ranges)
-    keys, groups = whole.groups, _task(len, whole.sizes)
-    split = [_task(_split, part, splitters, keys) for part in parts]
+    task = graph.task
+    whole = graph.tree(merge, [task(_without_scores, part) for part in parts])
+    splitters = task(_splitters, [task(_samples, part) for part in parts], ranges)
+    keys, groups = task(getattr, whole, "groups"), task(len, task(getattr, whole, "sizes"))
+    split = [task(_split, part, splitters, keys) for part in parts]
     joined = [
-        _task(_joined, [_task(operator.getitem, each, r) for each in split], groups)
+        task(_joined, [task(operator.getitem, each, r) for each in split], groups)
         for r in range(ranges)
     ]
     above: list[Any] = [None]
     for stores in joined:
-        above.append(_task(_weights_through, stores, above[-1], groups))
+        above.append(task(_weights_through, stores, above[-1], groups))
     totals = above[-1] if any(need.max_fpr < 1 for need in needs) else None
-    reduce = functools.partial(_areas_through, needs=needs)
     added = [
-        dask.delayed(reduce)(*pair, totals, groups=groups)
+        task(_areas_through, *pair, totals, needs, groups)
         for pair in zip(joined, above[:-1], strict=True)
     ]
-    return _task(_with_areas, whole, _tree(_summed, added))
+    return task(_with_areas, whole, graph.tree(_summed, added))
 
 
 def evaluate_on_dask(
@@ -235,13 +191,14 @@ def evaluate_on_dask(
     sample_weight: Any,
     settings: Settings,
 ) -> Results:
-    models = {(name,): data for name, data in predictions.items()}
-    parts, cells = _partitions(
-        {"y_true": y_true, "by": by, "sample_weight": sample_weight, **models}
-    )
+    inputs: dict[Any, Any] = {"y_true": y_true, "by": by, "sample_weight": sample_weight}
+    names = {key: key for key in inputs} | {(name,): f"y_pred of {name!r}" for name in predictions}
+    inputs |= {(name,): data for name, data in predictions.items()}
+    graph = Graph({key: data for key, data in inputs.items() if data is not None}, names)
+    task, parts = graph.task, graph.partitions
     requests, classes, readings = None if metrics is None else Requests(metrics, settings), None, {}
     if requests is None or requests.wants != {VALUE}:
-        digest = _tree(_digest, [_task(_digest, [part]) for part in parts]).compute()
+        digest = graph.compute(graph.tree(_digest, [task(_digest, [part]) for part in parts]))
         truth, samples = _open(digest, requests.settings if requests else settings)
         requests = requests or Requests(default_metrics(truth, samples), settings)
         readings = {
@@ -251,13 +208,11 @@ def evaluate_on_dask(
     summaries.require_streamable(requests)
     summarise = functools.partial(_summarise, classes=classes, readings=readings, requests=requests)
     merge = functools.partial(summaries.merge, requests=requests)
-    leaves, ranked = (
-        [_task(summarise, part) for part in parts],
-        [n for n in requests.needs if isinstance(n, Ranked)],
-    )
-    ranges = -(-cells * len(predictions) // RANGE_ROWS)
+    leaves = [task(summarise, part) for part in parts]
+    ranked = [need for need in requests.needs if isinstance(need, Ranked)]
+    ranges = math.ceil(graph.largest * len(predictions) / RANGE_ROWS)
     if ranked and ranges > 1 and all(isinstance(need, RankedAreas) for need in ranked):
-        whole = _by_score_range(leaves, merge, ranked, ranges)
+        whole = _by_score_range(graph, leaves, merge, ranked, ranges)
     else:
-        whole = _tree(merge, leaves)
-    return _task(functools.partial(summaries.conclude, requests=requests), whole).compute().warned()
+        whole = graph.tree(merge, leaves)
+    return graph.compute(task(summaries.conclude, whole, requests)).warned()

@@ -95,7 +95,10 @@ class Source:
     def _connect(self) -> Any:
         settings: Any = {"autoinstall_known_extensions": False, "temp_directory": ""}
         connection = duckdb.connect(config=settings)
-        connection.execute("SET enable_progress_bar = false")
+        # Its cache of file contents would grow with the file.
+        connection.execute(
+            "SET enable_progress_bar = false; SET enable_external_file_cache = false"
+        )
         return connection
 
     def _head(self) -> list[str]:
@@ -206,7 +209,7 @@ class Source:
         try:
             with self._connect() as connection:
                 seen = 0
-                for chunk in connection.execute(self._query).to_arrow_reader(BATCH_ROWS):
+                for chunk in connection.sql(self._query).to_arrow_reader(BATCH_ROWS):
                     if len((batch := self._checked(chunk, seen)).rows):
                         yield batch
                     seen += chunk.num_rows

@@ -1,0 +1,116 @@
+"""Writes the API reference, the notebooks' outputs and the README's picture."""
+
+import inspect
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import fastmetrics as fm
+from fastmetrics.evaluation.evaluate import SHARED_PARAMETERS
+from fastmetrics.metrics.glossary import PARAMETERS
+
+ROOT = Path(__file__).parents[1]
+SECTIONS = {
+    "Metrics on labels": (
+        "metrics.confusion",
+        "metrics.rates",
+        "metrics.agreement",
+        "metrics.report",
+    ),
+    "Metrics on scores": (
+        "metrics.ranking",
+        "metrics.curves",
+        "metrics.probabilities",
+        "tuning.sweep",
+    ),
+    "Rankings within rows": ("metrics.lists",),
+    "Regression": ("metrics.regression", "metrics.explained", "metrics.criteria"),
+    "Tables and streams": ("evaluation",),
+    "Uncertainty": ("inference",),
+    "Search": ("tuning.scorers", "tuning.thresholds", "tuning.diagnosis", "tuning.verdicts"),
+    "Reports": ("report",),
+    "Plots": ("plot",),
+    "Runtime": ("kernels", "precompile", "errors"),
+}
+
+
+def _parameters(described: dict[str, str]) -> str:
+    return "\n".join(f"- `{name}`: {text}" for name, text in described.items())
+
+
+def _signature(name: str, item: Any) -> str:
+    if inspect.isclass(item) and item is not fm.Accumulator:
+        return ""
+    signature = inspect.signature(item)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return f"`{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}`"
+
+
+def _entry(name: str, item: Any) -> str:
+    pieces = re.split(r"\n*(Parameters|Examples)\n-+\n", inspect.getdoc(item))
+    parts = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    listed = re.findall(r"^(\w+).*\n((?:    .*\n?)+)", parts.get("Parameters", ""), re.M)
+    shared = {*PARAMETERS.values(), *(() if item is fm.evaluate else SHARED_PARAMETERS.values())}
+    own = {key: text for key, lines in listed if (text := " ".join(lines.split())) not in shared}
+    example = parts.get("Examples", "").replace("<BLANKLINE>", "").replace("  # doctest: +SKIP", "")
+    blocks = (
+        f"### {name}",
+        _signature(name, item),
+        pieces[0],
+        _parameters(own),
+        example and f"```pycon\n{example}\n```",
+    )
+    return "\n\n".join(filter(None, blocks))
+
+
+def api_reference() -> str:
+    public = {name: getattr(fm, name) for name in fm.__all__}
+    public |= {
+        f"{part}.{name}": getattr(getattr(fm, part), name)
+        for part in ("plot", "report")
+        for name in getattr(fm, part).__all__
+        if name.islower()
+    }
+    blocks = [
+        "# API reference",
+        "Written by `make docs` from the docstrings, whose examples run as tests.",
+        "## Shared parameters",
+        _parameters(PARAMETERS),
+        "`bootstrap`, `compare` and `Accumulator` also share those of [`evaluate`](#evaluate).",
+    ]
+    for title, modules in SECTIONS.items():
+        prefixes = tuple(f"fastmetrics.{module}" for module in modules)
+        names = sorted(
+            (name for name in public if public[name].__module__.startswith(prefixes)), key=str.lower
+        )
+        blocks += [f"## {title}", *(_entry(name, public.pop(name)) for name in names)]
+    assert not public, f"in no section: {list(public)}"
+    return "\n\n".join(blocks) + "\n"
+
+
+def executed(path: Path) -> Any:
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(path, as_version=4)
+    return nbclient.NotebookClient(notebook, timeout=300, record_timing=False).execute()
+
+
+def _photograph(page_path: Path, picture: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1240, "height": 1080})
+        page.goto(page_path.as_uri())
+        page.screenshot(path=picture)
+
+
+if __name__ == "__main__":
+    import nbformat
+
+    (ROOT / "docs/api.md").write_text(api_reference(), "utf-8")
+    for path in sorted(ROOT.glob("notebooks/*.ipynb")):
+        nbformat.write(executed(path), path)
+    _photograph(ROOT / "build/report.html", ROOT / "docs/report.png")
