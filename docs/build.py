@@ -94,7 +94,9 @@ def executed(path: Path) -> Any:
     import nbformat
 
     notebook = nbformat.read(path, as_version=4)
-    return nbclient.NotebookClient(notebook, timeout=300, record_timing=False).execute()
+    return nbclient.NotebookClient(
+        notebook, timeout=300, record_timing=False, coalesce_streams=True
+    ).execute()
 
 
 def _photograph(page_path: Path, picture: Path) -> None:
@@ -102,7 +104,7 @@ def _photograph(page_path: Path, picture: Path) -> None:
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1240, "height": 1080})
+        page = browser.new_page(viewport={"width": 1380, "height": 1200})
         page.goto(page_path.as_uri())
         page.screenshot(path=picture)
 

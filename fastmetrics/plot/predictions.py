@@ -189,10 +189,11 @@ def residuals(y_true: Any, predictions: Any, *, ax: Axes | None = None) -> Axes:
             spread_rows(len(y), min(len(y), MAX_POINTS)), (errors.argmin(), errors.argmax())
         )
         label = _label(name, f"RMSE {error:.3g}")
+        size, alpha = (9, 0.5) if len(rows) > 200 else (24, 0.9)
         ax.scatter(
-            p[rows], errors[rows], s=9, alpha=0.5, linewidths=0, label=label, rasterized=True
+            p[rows], errors[rows], s=size, alpha=alpha, linewidths=0, label=label, rasterized=True
         )
     ax.axhline(0, **GUIDE)
     ax.set(xlabel="Predicted", ylabel="Actual minus predicted")
-    ax.legend(loc="upper left", markerscale=2)
+    ax.legend(loc="upper left")
     return ax
