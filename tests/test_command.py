@@ -94,6 +94,12 @@ SAVED = {
     "an index": FRAME.to_csv(),
     "a title": 'Results of a, b; "final",,\n\n' + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n,,,,,\n  \n", 3) + ",,,,,\n",
+    "line breaks in the title and header": '"Two\nlines",\r\n'
+    + FRAME.assign(**{"a\nnote": "x\ny"}).to_csv(index=False, lineterminator="\r\n"),
+    "CRLF with line breaks in a cell": FRAME.assign(note="x\ny").to_csv(
+        index=False, lineterminator="\r\n"
+    ),
+    "a title with an open quote": '"Results\n' + CLEAN,
     "spaces": CLEAN.replace(",", " , "),
     "letter case": CLEAN.replace("y,a,b,segment", " Y ,A,B,Segment"),
     "a first field with #": FRAME[["segment", "y", "a", "b", "user", "w"]],
@@ -122,6 +128,10 @@ def test_formats_compression_and_globs(run, tmp_path):
     assert run(gzip.compress(lines.encode()), name="p.jsonl.gz") == expected
     assert run(gzip.compress(CLEAN.encode()), name="p.csv.gz") == expected
     assert run(pa.compress(CLEAN.encode(), "zstd", asbytes=True), name="p.tsv.zst") == expected
+    assert (
+        run(FRAME.assign(unit="€").to_csv().encode("cp1252"), OPTIONS + " --encoding cp1252")
+        == expected
+    )
     assert run(CLEAN.encode("utf-16"), OPTIONS + " --encoding utf-16") == expected
 
 
@@ -214,6 +224,9 @@ def test_standings_thin_segments_and_null(run):
         ("y,a,a\n0,0.1,0.2\n", ["2 columns"]),
         ("y,a\ncat,0\ndog,1\n", ["share no label"]),
         ("y,a\n", ["no rows"]),
+        ("title\n\ny,a\n0,0.1\n1\n", ["line 5", "ragged"]),
+        ("y,a\n10,12\n20,19\n35,31\n", ["--task regression"]),
+        ("y,a\n1,0.9\n0,err\n1,timeout\n0,#DIV/0!\n", ["row 2", "not a number"]),
         ("", ["empty"]),
     ],
 )
@@ -263,3 +276,70 @@ def test_without_the_extra_it_gives_the_install_line():
     )
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert 'pip install ".[report]"' in done.stderr
+
+
+def test_listed_columns_join_only_if_they_are_probabilities(run):
+    ratings = pd.DataFrame({"y": np.arange(60) % 3 + 1})
+    ratings = ratings.assign(
+        **{f"model{k}": ratings.y + np.sin(np.arange(60)) / k for k in (1, 2, 3)}
+    )
+    assert (
+        run(ratings, "--truth y --pred model1,model2,model3 --resamples 0")["method"]["task"]
+        == "regression"
+    )
+    pair = pd.DataFrame({"y": np.where(Y, "dog", "cat"), "f_cat": 1 - A, "f_dog": A})
+    report = run(
+        pair, "--truth y --pred f_cat,f_dog --pos-label dog --metrics roc_auc --resamples 0"
+    )
+    assert [(r["model"], r["value"]) for r in report["results"]] == [("f", fm.roc_auc_score(Y, A))]
+
+
+def test_rounded_probabilities_keep_their_metrics(run):
+    y, p = make("matrix", 200)
+    report = run(
+        pd.DataFrame(p.round(3)).add_prefix("m_").assign(y=y), "--truth y --pred m --resamples 0"
+    )
+    assert values(report)[-2] == pytest.approx(fm.roc_auc_score(y, p, multi_class="ovr"), abs=1e-3)
+    assert "scaled" in report["method"]["probabilities"]
+
+
+def test_keys_that_look_like_numbers_stay_apart(run):
+    keys = ["+44", "1.1", "1.10", "1000", "1e3", "NO"]
+    report = run(
+        FRAME.assign(segment=np.resize(keys, 240)),
+        "--truth y --pred a --by segment --metrics log_loss --resamples 0",
+    )
+    assert [record["group"] for record in report["results"]] == [None, *keys]
+
+
+def test_parquet_columns_that_differ_in_case_and_nested_ones(run, tmp_path):
+    pd.DataFrame({"y": [1, 0], "p": [1, 0], "P": [0, 1], "q": [[1], [0]]}).to_parquet(
+        tmp_path / "p.parquet"
+    )
+    assert values(
+        run(None, "--truth y --pred P,p --metrics accuracy --resamples 0", "p.parquet")
+    ) == [0, 1]
+    assert "lists or objects" in run(None, "--truth y --pred q", "p.parquet", fails=True)
+    assert "lists or objects" in run(FRAME.to_json(), name="p.json", fails=True)
+
+
+@pytest.mark.parametrize("resamples", [0, 20])
+def test_integer_risk_scores_are_ranked(run, resamples):
+    risks = (A * 10).astype(int)
+    report = run(FRAME.assign(a=risks), f"--truth y --pred a --resamples {resamples}")
+    assert_close(values(report), [fm.roc_auc_score(Y, risks), fm.average_precision_score(Y, risks)])
+
+
+def test_a_stream_chooses_its_metrics_from_all_rows(run, monkeypatch):
+    monkeypatch.setattr(sources, "BATCH_ROWS", 2)
+    for last in ("0.4", "-7.5"):
+        content = f"y,p\n0,0\n1,1\n1,0.8\n0,{last}\n"
+        streamed, whole = (run(content, f"--truth y --pred p --resamples {n}") for n in (0, 9))
+        assert_close(values(streamed), values(whole))
+
+
+def test_messages_speak_of_options_and_keep_users_names(run):
+    message = run("y,y_pred\n0,-1.5\n1,2.5\n", "--truth y --pred y_pred --metrics f1", fails=True)
+    assert "'y_pred'" in message
+    assert "--threshold" in message
+    assert "root_mean_squared_error" in run(CLEAN, "--truth y --pred a --metrics rmse", fails=True)

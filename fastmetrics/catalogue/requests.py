@@ -44,11 +44,19 @@ def _known_names() -> dict[str, tuple[str, dict[str, Any]]]:
 
 
 NAMES = _known_names()
+_SHORT_FOR = {
+    "auc": "roc_auc",
+    "ap": "average_precision",
+    "mcc": "matthews_corrcoef",
+    "mae": "mean_absolute_error",
+    "mse": "mean_squared_error",
+    "rmse": "root_mean_squared_error",
+}
 
 
 def refuse_name(name: Any, known: Iterable[str], what: str = "metric") -> InvalidArgumentError:
     known = list(known)
-    nearest = [each for each in known if each == f"neg_{name}"]
+    nearest = [each for each in known if each.removeprefix("neg_") == _SHORT_FOR.get(name, name)]
     nearest = nearest or difflib.get_close_matches(str(name).lower(), known, n=3, cutoff=0.5)
     hint = (
         f"Did you mean {' or '.join(map(repr, nearest))}?"

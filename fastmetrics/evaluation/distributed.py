@@ -13,21 +13,20 @@ import numpy as np
 
 from fastmetrics.catalogue.needs import Cells, Need
 from fastmetrics.catalogue.rank_needs import Ranked, RankedAreas
-from fastmetrics.catalogue.reading import VALUE, Reading, has_fractions
+from fastmetrics.catalogue.reading import VALUE, Reading
 from fastmetrics.catalogue.requests import Requests
 from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.evaluation import summaries
+from fastmetrics.evaluation.digests import digest, models_in
 from fastmetrics.evaluation.graphs import Graph
 from fastmetrics.evaluation.models import default_metrics, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.summaries import Summary
-from fastmetrics.inputs.labels import encode
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE
 from fastmetrics.states.rankings import KeptScores
 
 RANGE_ROWS = 1 << 22  # scores that one task sorts
-_MAX_EXAMPLES = 1 << 20
 _ROWS_A_SAMPLE = 4096
 
 _Key = tuple[Any, str, int]  # model, mode, problem
@@ -36,31 +35,7 @@ _Stores = dict[_Key, KeptScores]
 
 def _open(part: dict[Any, Any], settings: Settings) -> tuple[Truth, dict[Any, Any]]:
     truth = Truth.read(part["y_true"], part.get("by"), part.get("sample_weight"), settings)
-    return truth, {key[0]: data for key, data in part.items() if isinstance(key, tuple)}
-
-
-def _telling_rows(column: Array, name: str) -> Array:
-    """Rows that show what a column holds: its extremes, a fraction, or else each distinct value."""
-    flat, width = column.reshape(-1), column.size // len(column)
-    picks = [flat.argmin(), flat.argmax()] if flat.dtype.kind in "fiub" else []
-    if has_fractions(flat):
-        return np.array([*picks, (np.floor(flat) != flat).argmax()]) // width
-    classes, codes = encode(flat, name)
-    examples = np.empty(len(classes), np.int64)
-    examples[codes.astype(np.int64)] = np.arange(len(flat))
-    return np.append(examples[:_MAX_EXAMPLES], np.array(picks, np.int64)) // width
-
-
-def _digest(parts: list[dict[Any, Array]]) -> dict[Any, Array]:
-    """A few rows of truth and predictions, which read as all of them together do."""
-    keys = [key for key in parts[0] if key not in ("by", "sample_weight")]
-    columns = {
-        key: parts[0][key] if len(parts) == 1 else np.concatenate([part[key] for part in parts])
-        for key in keys
-    }
-    names = ["y_true" if key == "y_true" else "y_pred" for key in keys]
-    rows = np.unique(np.concatenate(list(map(_telling_rows, columns.values(), names))))
-    return {key: column[rows] for key, column in columns.items()}
+    return truth, models_in(part)
 
 
 def _summarise(
@@ -198,8 +173,8 @@ def evaluate_on_dask(
     task, parts = graph.task, graph.partitions
     requests, classes, readings = None if metrics is None else Requests(metrics, settings), None, {}
     if requests is None or requests.wants != {VALUE}:
-        digest = graph.compute(graph.tree(_digest, [task(_digest, [part]) for part in parts]))
-        truth, samples = _open(digest, requests.settings if requests else settings)
+        telling = graph.compute(graph.tree(digest, [task(digest, [part]) for part in parts]))
+        truth, samples = _open(telling, requests.settings if requests else settings)
         requests = requests or Requests(default_metrics(truth, samples), settings)
         readings = {
             name: open_view(truth, data, requests).reading for name, data in samples.items()

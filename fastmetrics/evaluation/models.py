@@ -134,7 +134,8 @@ def default_metrics(
     if _is_regression(truth, list(columns.values())) if regression is None else regression:
         return _REGRESSION
     views = [
-        View(truth, each, decide(truth, each, frozenset([LABEL]))) for each in columns.values()
+        View(truth, each, decide(truth, each, frozenset([LABEL, SCORE])))
+        for each in columns.values()
     ]
     scoring = [view for view in views if view.reading.kind == SCORE]
     classes = max(

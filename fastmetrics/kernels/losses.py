@@ -21,11 +21,6 @@ def truth(y: float, p: float, _: float) -> float:
 
 
 @helper
-def prediction(y: float, p: float, _: float) -> float:
-    return p
-
-
-@helper
 def residual(y: float, p: float, _: float) -> float:
     return y - p
 

@@ -1,7 +1,7 @@
 """From a dataset to its report: a thin layer on `Accumulator`, `bootstrap` and `compare`."""
 
 import argparse
-import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +9,35 @@ import numpy as np
 
 from fastmetrics.catalogue.task import Settings, Truth, as_array
 from fastmetrics.evaluation.accumulator import Accumulator
+from fastmetrics.evaluation.digests import digest, models_in
 from fastmetrics.evaluation.models import default_metrics
-from fastmetrics.inputs.labels import to_label_list
 from fastmetrics.progress import progress
 from fastmetrics.report.content import Report
 from fastmetrics.report.dataset import Dataset, Rows
 
 
-def _metrics(rows: Rows, data: Dataset, chosen: list[str] | None) -> list[str]:
+def _metrics(batches: Iterable[Rows], data: Dataset, chosen: list[str] | None) -> list[str]:
     if chosen:
         return chosen
+    telling: list[dict[Any, Any]] = []
+    for rows in batches:
+        columns: dict[Any, Any] = {(name,): each for name, each in rows.predictions.items()}
+        columns["y_true"] = rows.y
+        telling = [
+            digest([*telling, digest([{key: as_array(each) for key, each in columns.items()}])])
+        ]
     settings = Settings.checked(
         *(data.options.get(key) for key in ("labels", "pos_label", "threshold", "kind"))
     )
-    truth = Truth.read(rows.y, None, None, settings).knowing(
-        to_label_list(data.classes) if data.classes else None
-    )
-    return default_metrics(truth, rows.predictions, data.is_regression)
+    truth = Truth.read(telling[0]["y_true"], None, None, settings)
+    return default_metrics(truth, models_in(telling[0]), data.is_regression)
 
 
 def _streamed(data: Dataset, options: argparse.Namespace) -> Report:
-    batches = data.stream()
-    first = next(batches)
-    metrics = _metrics(first, data, options.metrics)
+    metrics = _metrics(data.stream(), data, options.metrics)
     overall, segments = Accumulator(metrics, **data.options), Accumulator(metrics, **data.options)
     with progress(data.rows, "rows") as advance:
-        for rows in itertools.chain([first], batches):
+        for rows in data.stream():
             overall.update(rows.y, rows.predictions, sample_weight=rows.weights)
             if options.by:
                 segments.update(rows.y, rows.predictions, by=rows.by, sample_weight=rows.weights)
@@ -45,7 +48,7 @@ def _streamed(data: Dataset, options: argparse.Namespace) -> Report:
 def _resampled(rows: Rows, data: Dataset, options: argparse.Namespace) -> Report:
     from fastmetrics.inference.bootstrap import DEFAULT_RESAMPLES, bootstrap, compare
 
-    arguments = rows.y, rows.predictions, _metrics(rows, data, options.metrics)
+    arguments = rows.y, rows.predictions, _metrics([rows], data, options.metrics)
     shared = {
         "cluster": rows.cluster,
         "sample_weight": rows.weights,
@@ -80,7 +83,8 @@ def analyse(paths: list[Path], options: argparse.Namespace, with_figures: bool) 
     facts: dict[str, Any] = {
         "classes": len(data.classes) or None,
         "predicted_but_never_true": data.strays[:20] or None,
-        "threshold": options.threshold,
+        "threshold": options.threshold if len(data.classes) <= 2 else None,
+        "probabilities": "rounded rows were scaled to sum to 1" if data.rescaled else None,
         "weight": options.weight,
     }
     report.facts |= {key: value for key, value in facts.items() if value is not None}

@@ -1,9 +1,10 @@
 """The `fastmetrics` command."""
 
 import argparse
+import codecs
 import csv
-import functools
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -24,7 +25,10 @@ _TERMS = {
     'kind="score"': "--threshold",
     'Set average to "macro", "micro", "weighted" or None.': "Use an average, such as f1_macro.",
     'set multi_class to "ovr" or "ovo"': "use roc_auc_ovr or roc_auc_ovo",
-    " Set its options with functools.partial.": " It can be used only from Python.",
+    "Set its options with functools.partial.": "It can be used only from Python.",
+    "can't be resampled": "needs --resamples 0",
+    "so it has no interval": "so it needs --resamples 0",
+    'pass a threshold; if they are labels, pass kind="label"': "pass --threshold",
     "y_true": "the truth",
     "y_pred": "the prediction",
     "y_proba": "the prediction",
@@ -45,6 +49,21 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
     return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding") from None
+
+
+def _in_command_terms(error: Exception) -> str:
+    """Quoted names are the user's, and stay as they are."""
+    pattern = "|".join(
+        [r"(?<!\w)'[^']*'", *(rf"(?<!\w){re.escape(term)}(?!\w)" for term in _TERMS)]
+    )
+    return re.sub(pattern, lambda found: _TERMS.get(found[0], found[0]), str(error))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,12 +88,20 @@ def _parser() -> argparse.ArgumentParser:
         metavar="COLUMNS",
         help="a column for each model, or the stem of its columns MODEL_CLASS",
     )
-    add("--by", type=_names, default=[], metavar="COLUMNS", help="also report each segment")
+    add(
+        "--by",
+        type=_names,
+        default=[],
+        action="extend",
+        metavar="COLUMNS",
+        help="also report each segment",
+    )
     add("--cluster", metavar="COLUMN", help="resample whole users, documents or the like")
     add("--weight", metavar="COLUMN", help="a weight for each row")
     add(
         "--metrics",
         type=_names,
+        action="extend",
         metavar="NAMES",
         help="default: a set for the task; the first ranks",
     )
@@ -96,7 +123,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="MARK",
         help="'.' or ',', if the numbers don't show it",
     )
-    add("--encoding", choices=("utf-8", "utf-16", "latin-1"), default="utf-8", help="of text files")
+    add("--encoding", type=_encoding, default="utf-8", help="of CSV and TSV files, such as cp1252")
     return parser
 
 
@@ -113,8 +140,11 @@ def _report(options: argparse.Namespace) -> None:
     from fastmetrics.report.headers import FileError
     from fastmetrics.report.sources import expand
 
-    for metric in options.metrics or ():
-        Request(metric)
+    try:
+        for metric in options.metrics or ():
+            Request(metric)
+    except ValueError as error:
+        raise ValueError(_in_command_terms(error)) from error
     paths, output = expand(options.files), options.output
     format = options.format or ("terminal" if output is None else format_of(output))
     if output is not None:
@@ -128,10 +158,7 @@ def _report(options: argparse.Namespace) -> None:
     except FileError:
         raise
     except ValueError as error:
-        message = functools.reduce(
-            lambda own, terms: own.replace(*terms), _TERMS.items(), str(error)
-        )
-        raise FileError(f"{paths[0]}: {message}") from error
+        raise FileError(f"{', '.join(options.files[:3])}: {_in_command_terms(error)}") from error
     if output is not None:
         write_whole(output.resolve(), text.encode())
         return

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.catalogue.reading import VALUE
+from fastmetrics.catalogue.reading import LABEL, VALUE
 from fastmetrics.catalogue.requests import Request
 from fastmetrics.catalogue.task import as_array
 from fastmetrics.inputs.containers import Categories
 from fastmetrics.inputs.labels import preview
-from fastmetrics.report.headers import CLASS_SEPARATORS, FileError, Wanted
-from fastmetrics.report.labels import Label, Spellings, Vocabulary, meaning
+from fastmetrics.report.headers import FileError, Wanted
+from fastmetrics.report.labels import Fractional, Label, Spellings, Vocabulary, meaning
+from fastmetrics.report.models import Models, is_near_one, joined_by_class
 from fastmetrics.report.numbers import DecimalMarks, read_numbers, require_present
 from fastmetrics.report.sources import Batch, Key, Source
 
-MANY_CLASSES = 100  # more whole numbers than this may as well be quantities
+MANY_CLASSES = 20  # more whole numbers than this may as well be quantities
 
 
 class Rows(NamedTuple):
@@ -30,8 +31,8 @@ class Rows(NamedTuple):
 
 def _are_quantities(labels: set[Label]) -> bool:
     """Whether a column holds fractions, or more distinct values than labels would have."""
-    fractions = sum(isinstance(label, float) for label in labels)
-    return not labels or 0 < fractions >= sum(isinstance(label, str) for label in labels) / 2
+    fractions = sum(isinstance(label, Fractional) for label in labels)
+    return not labels or 0 < fractions >= sum(type(label) is str for label in labels) / 2
 
 
 def _shown(labels: set[Any]) -> str:
@@ -71,9 +72,15 @@ class Dataset:
         self._kept: list[Batch] = []
         self._labels = self._survey(advance)
         self._truth: Key = options.truth, ""
+        self._takes = {Request(metric).takes for metric in options.metrics or ()}
         self._models = self._find_models()
         self.is_regression = self._is_regression()
         self.options: dict[str, Any] = {"kind": "value"} if self.is_regression else {}
+        if self.is_regression and (options.threshold, options.pos_label) != (None, None):
+            raise FileError(
+                f"{self._where} is read as regression, which has no --threshold or --pos-label."
+            )
+        self.rescaled = False
         self.classes: list[Any] = []
         self.strays: list[Any] = []
         self._label_columns: set[Key] = set()
@@ -84,7 +91,7 @@ class Dataset:
         options = self._options
         keys = [*options.by, *[options.cluster] * bool(options.resamples != 0)]
         spellings = {
-            key: Spellings(np.inf) if key[0] in keys else Spellings()
+            key: Spellings(key[0] in keys and key[0] not in (options.truth, *options.pred))
             for key in self._sources[0].names
         }
         for batch in (batch for source in self._sources for batch in source.batches()):
@@ -92,64 +99,66 @@ class Dataset:
                 array = require_present(batch, key)
                 self._marks.observe(batch, key, array)
                 own.observe(batch.source, array)
-            self._kept += [batch] * (options.resamples != 0)
+            self._kept += [batch] * (options.resamples != 0 or not self._kept)
             self.rows += len(batch.rows)
             advance(len(batch.rows))
         if not self.rows:
             raise FileError(f"{self._where} has no rows of data.")
         return {key: own.labels(key, self._marks) for key, own in spellings.items()}
 
-    def _find_models(self) -> dict[str, dict[str, Key]]:
-        """Each model's columns, by the class that each is for; "" for a lone column."""
+    def _find_models(self) -> Models:
         keys, truth = list(self._labels), self._labels[self._truth]
         models = {
             name: {key[1]: key for key in keys if key[0] == name} for name in self._options.pred
         }
-        if len(truth) < 3 or _are_quantities(truth) or self._options.task == "regression":
+        if _are_quantities(truth) or self._options.task == "regression" or self._takes == {VALUE}:
             return models
-        # Columns that were listed one by one, and that end in the names of all the classes.
-        stems: dict[str, dict[str, Key]] = {}
-        for name in (
+        numeric = (
             name
             for name, own in models.items()
-            if "" in own and _are_quantities(self._labels[own[""]])
-        ):
-            for label in sorted(map(str, truth), key=len, reverse=True):
-                if name.casefold().endswith(label.casefold()):
-                    stem = name[: len(name) - len(label)].rstrip(CLASS_SEPARATORS) or "model"
-                    stems.setdefault(stem, {})[label] = name, ""
-                    break
-        for stem, columns in stems.items():
-            if len(columns) == len(truth) and stem not in models:
-                models = {
-                    name: own for name, own in models.items() if (name, "") not in columns.values()
-                }
-                models[stem] = columns
-        return models
+            if "" in own and all(type(each) is not str for each in self._labels[own[""]])
+        )
+        return joined_by_class(
+            models,
+            list(numeric),
+            map(str, truth),
+            lambda key: read_numbers(self._kept[0], key, self._marks),
+        )
 
     def _is_regression(self) -> bool:
         options, truth = self._options, self._labels[self._truth]
         if options.task or options.metrics:
-            takes = {Request(metric).takes for metric in options.metrics or ()}
-            return options.task == "regression" if options.task else takes == {VALUE}
+            return options.task == "regression" if options.task else self._takes == {VALUE}
         if _are_quantities(truth):
             return True
         lone = [self._labels[own[""]] for own in self._models.values() if "" in own]
-        if (
-            len(truth) < 3
-            or len(lone) < len(self._models)
-            or not Vocabulary(truth, False).is_numeric
-        ):
+        if len(truth) < 3 or len(lone) < len(self._models) or not Vocabulary(truth).is_numeric:
             return False
         if any(map(_are_quantities, lone)):
             return True
-        if len(truth) > MANY_CLASSES:
+        if len(truth) > MANY_CLASSES or any(
+            isinstance(each, int) for each in set().union(*lone) - truth
+        ):
             raise FileError(
                 f"{self._where}, column {options.truth!r}: its {len(truth)} whole numbers may be "
                 "classes "
                 "or quantities. Pass --task multiclass or --task regression."
             )
         return False
+
+    def _holds_scores(self, labels: set[Label], truth: set[Label]) -> bool:
+        if labels <= truth or _are_quantities(truth):
+            return not labels
+        if _are_quantities(labels) or (
+            len(truth) <= 2 and any(isinstance(each, Fractional) for each in labels)
+        ):
+            return True
+        # Whole numbers beside two classes: a risk score, if it is cut, ranked or has many steps.
+        ranked = LABEL not in self._takes if self._takes else len(labels) > 3
+        asked = self._options.threshold is not None or (
+            ranked and self._options.task != "multiclass"
+        )
+        return asked and len(truth) <= 2 and all(isinstance(each, int) for each in labels)
 
     def _settle_classes(self) -> None:
         options, truth = self._options, self._labels[self._truth]
@@ -158,17 +167,12 @@ class Dataset:
                 f"{self._where}, column {options.truth!r}: it holds quantities, not classes. Pass "
                 "--task regression."
             )
-        for own in self._models.values():
-            labels = self._labels[own[""]] if "" in own else set()
-            cut = (
-                options.threshold is not None
-                and not labels <= truth
-                and all(isinstance(each, int) for each in labels)
-            )
-            if labels and not cut and (not _are_quantities(labels) or _are_quantities(truth)):
-                self._label_columns.add(own[""])
+        lone = (own[""] for own in self._models.values() if "" in own)
+        self._label_columns = {
+            key for key in lone if not self._holds_scores(self._labels[key], truth)
+        }
         self._vocabulary = Vocabulary(
-            truth.union(*(self._labels[key] for key in self._label_columns)), True
+            truth.union(*(self._labels[key] for key in self._label_columns))
         )
         classes = self._vocabulary.values(truth)
         if options.task == "binary" and len(classes) > 2:
@@ -228,16 +232,29 @@ class Dataset:
         return self._vocabulary.read(batch, key, self._marks)
 
     def _keys(self, batch: Batch, name: str) -> Any:
-        vocabulary = Vocabulary(self._labels[name, ""], False)
+        vocabulary = Vocabulary(
+            self._labels[name, ""], name not in (self._options.truth, *self._options.pred)
+        )
         if name != self._options.cluster:
             vocabulary.allow("NA")  # a region, as often as not; and it shows in the report
         return vocabulary.read(batch, (name, ""), self._marks)
+
+    def _probabilities(self, columns: list[Any]) -> np.ndarray:
+        """Rows that were rounded when they were saved are scaled to sum to 1 again."""
+        matrix = np.column_stack(columns)
+        sums = matrix.sum(axis=1, dtype=np.float64)
+        rounded = (
+            is_near_one(sums, len(columns)) & (abs(sums - 1) > 5e-6) & (matrix.min(axis=1) >= 0)
+        )
+        matrix[rounded] /= sums[rounded, None]
+        self.rescaled |= bool(rounded.any())
+        return matrix
 
     def _read(self, batch: Batch) -> Rows:
         options, predictions = self._options, {}
         for name, own in self._models.items():
             columns = [self._column(batch, key) for key in own.values()]
-            predictions[name] = columns[0] if "" in own else np.column_stack(columns)
+            predictions[name] = columns[0] if "" in own else self._probabilities(columns)
         groups = [self._keys(batch, name) for name in options.by]
         if len(groups) > 1:
             groups = [np.column_stack([as_array(each).astype(object) for each in groups])]

@@ -60,7 +60,8 @@ def of_predictions(
     scores = {name: p for name, p in shown.items() if p.dtype.kind == "f"}
     probabilities = {name: p for name, p in scores.items() if p.min() >= 0 and p.max() <= 1}
     shared: dict[str, Any] = {key: options.get(key) for key in ("pos_label", "sample_weight")}
-    if scores and report.main.pos_label is not None and (y != y[0]).any():
+    counted = y if shared["sample_weight"] is None else y[shared["sample_weight"] != 0]
+    if scores and report.main.pos_label is not None and (counted != counted[0]).any():
         yield "ROC curve", partial(plot.roc, y, scores, **shared), 0
         yield "Precision and recall", partial(plot.precision_recall, y, scores, **shared), 0
     shared["labels"] = options.get("labels")

@@ -24,50 +24,51 @@ from fastmetrics.report.sources import Batch, Key, as_numpy
 MAX_SPELLINGS = 100_000
 _HEAD = 1024
 _TRUTH_VALUES = {"true": 1, "yes": 1, "false": 0, "no": 0, "t": 1, "y": 1, "f": 0, "n": 0}
-_WORDS = ("true", "yes", "false", "no")
 _NEVER_LABELS = frozenset(["", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"])
 _LEADING_ZERO = re.compile(r"[+-]?0[0-9]")
 
-Label = int | float | str
+Label = int | str
 
 
-def meaning(spelling: Any, mark: str = POINT) -> Label:
-    """A whole number, another number, or text."""
+class Fractional(str):
+    """A number that is not whole, as it was spelled: as a label, 1.1 is not 1.10."""
+
+
+def meaning(spelling: Any, mark: str = POINT, is_key: bool = False) -> Label:
+    """A whole number, or text. A key is a number only if it is written plainly, as 1 or 1.0."""
     text = unicodedata.normalize("NFC", str(spelling).strip())
-    if not re.match(PATTERNS[mark], text) or _LEADING_ZERO.match(text):
-        return text.casefold() if text.casefold() in _WORDS else text
+    pattern = rf"-?[0-9]+(?:[{mark}]0+)?$" if is_key else PATTERNS[mark]
+    if not re.match(pattern, text) or _LEADING_ZERO.match(text):
+        return text.casefold() if text.casefold() in ("true", "false") else text
     number = Decimal(text.replace(POINT if mark == COMMA else COMMA, "").replace(COMMA, POINT))
-    return (
-        int(number)
-        if number.adjusted() < 40 and number == number.to_integral_value()
-        else float(number)
-    )
+    whole = number.adjusted() < 40 and number == number.to_integral_value()
+    return int(number) if whole else Fractional(text)
 
 
 class Spellings:
     """The distinct values of one column in each file, until there are too many to be labels."""
 
-    def __init__(self, limit: float = MAX_SPELLINGS) -> None:
-        self._limit, self.too_many = limit, False
+    def __init__(self, is_key: bool) -> None:
+        self._is_key, self.too_many = is_key, False
         self._seen: dict[Any, set[Any]] = {}
 
     def observe(self, source: Any, array: pa.Array) -> None:
         if self.too_many:
             return
-        head = [meaning(each) for each in pc.unique(array[:_HEAD]).to_pylist()]
-        if self._limit < np.inf and sum(isinstance(each, float) for each in head) > _HEAD // 2:
+        head = [] if self._is_key else map(meaning, pc.unique(array[:_HEAD]).to_pylist())
+        if sum(isinstance(each, Fractional) for each in head) > _HEAD // 2:
             self.too_many = True  # plainly scores, so don't hash them all
             return
         seen, found = self._seen.setdefault(source, set()), pc.unique(array)
-        seen.update(found[: None if self._limit == np.inf else int(self._limit) + 1].to_pylist())
-        self.too_many = len(seen) > self._limit
+        seen.update((found if self._is_key else found[: MAX_SPELLINGS + 1]).to_pylist())
+        self.too_many = len(seen) > MAX_SPELLINGS and not self._is_key
 
     def labels(self, key: Key, marks: DecimalMarks) -> set[Label]:
         """Empty if there were too many."""
         if self.too_many:
             return set()
         return {
-            meaning(each, marks.shown(source, key))
+            meaning(each, marks.shown(source, key), self._is_key)
             for source, seen in self._seen.items()
             for each in seen
         }
@@ -76,13 +77,13 @@ class Spellings:
 class Vocabulary:
     """One final value for each label of some columns: all integers, or else all text."""
 
-    def __init__(self, labels: Iterable[Label], truth_values: bool) -> None:
-        found = set(labels)
+    def __init__(self, labels: Iterable[Label], is_key: bool = False) -> None:
+        found, self._is_key = set(labels), is_key
         known = {label for label in found if str(label).casefold() not in MISSING}
         folded = {label.casefold() if isinstance(label, str) else label for label in known}
         letters = folded & {"t", "f", "y", "n"}
         is_pair = not letters or folded - {0, 1} in ({"t", "f"}, {"y", "n"})
-        self._is_boolean = truth_values and is_pair and folded <= {0, 1, *_TRUTH_VALUES}
+        self._is_boolean = not is_key and is_pair and folded <= {0, 1, *_TRUTH_VALUES}
         self.is_numeric = self._is_boolean or all(
             isinstance(each, int) and abs(each) < 2**63 for each in known
         )
@@ -105,7 +106,7 @@ class Vocabulary:
     def read(self, batch: Batch, key: Key, marks: DecimalMarks) -> Any:
         coded = require_present(batch, key).dictionary_encode()
         codes, mark = as_numpy(coded.indices), marks.shown(batch.source, key)
-        labels = [meaning(each, mark) for each in coded.dictionary.to_pylist()]
+        labels = [meaning(each, mark, self._is_key) for each in coded.dictionary.to_pylist()]
         for code, label in enumerate(labels):
             if label in self._missing:
                 shown = f" ({label!r})" * bool(label)

@@ -4,8 +4,13 @@ DuckDB guesses nothing here: text is read as text, with the header and delimiter
 """
 
 import glob
+import io
+import itertools
 import json
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +22,6 @@ import pyarrow as pa
 from fastmetrics.report.headers import HEADER_LINES, FileError, Wanted, find_header, locate_columns
 
 BATCH_ROWS = 1_000_000
-_HEAD_BYTES = 1 << 20
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _UNREADABLE = {".bz2", ".xz", ".zip", ".xlsx", ".xls", ".ods"}
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG)?INT(EGER)?|FLOAT|DOUBLE|BOOLEAN")
@@ -62,6 +66,10 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _as_pattern(path: Path) -> str:
+    return _literal(glob.escape(str(path.resolve())))
+
+
 def _identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
@@ -79,7 +87,7 @@ class Source:
                 f"{path}: {suffix} files can't be read. Save it as CSV or Parquet; .gz and .zst "
                 "are fine."
             )
-        self._file = _literal(glob.escape(str(path.resolve())))
+        self._file = _as_pattern(path)
         plan = {
             ".parquet": self._parquet,
             ".pq": self._parquet,
@@ -101,22 +109,42 @@ class Source:
         )
         return connection
 
-    def _head(self) -> list[str]:
-        with pa.input_stream(
+    def _open(self, errors: str) -> io.TextIOWrapper:
+        stream = pa.input_stream(
             self.path, None if self.compression == "none" else self.compression
-        ) as stream:
-            text = stream.read(_HEAD_BYTES).decode(self.encoding, "replace").removeprefix("\ufeff")
-        if "\0" in text[:100]:
-            raise self._wrong_encoding("")
-        if not text.strip():
+        )
+        return io.TextIOWrapper(stream, self.encoding, errors)
+
+    def _head(self) -> list[str]:
+        try:
+            with self._open("replace") as text:
+                lines = list(itertools.islice(text, 2 * HEADER_LINES))
+        except UnicodeError as error:
+            raise self._wrong_encoding("") from error
+        if not any(map(str.strip, lines)):
             raise FileError(f"{self.path} is empty.")
-        return re.findall(r"[^\r\n]*(?:\r\n|\r|\n|$)", text)[: 2 * HEADER_LINES]
+        if "\0" in lines[0]:
+            raise self._wrong_encoding("")
+        return [lines[0].removeprefix("\ufeff"), *lines[1:]]
+
+    def _copy_of_body(self, skipped: int) -> Path:
+        """The lines below the header, as UTF-8 in a temporary file that lives as long as this."""
+        folder = tempfile.mkdtemp(prefix="fastmetrics-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        try:
+            with (
+                self._open("strict") as text,
+                open(Path(folder, "body"), "w", encoding="utf-8") as copy,
+            ):
+                copy.writelines(itertools.islice(text, skipped, None))
+        except UnicodeError as error:
+            raise self._wrong_encoding("") from error
+        return Path(folder, "body")
 
     def _wrong_encoding(self, where: str) -> FileError:
         return FileError(
             f"{self.path}{where}: the text is not in the encoding {self.encoding}. Save it as "
-            "UTF-8, "
-            "or pass --encoding utf-16 or --encoding latin-1."
+            "UTF-8, or name its own with --encoding, such as cp1252 or utf-16."
         )
 
     def _locate(self, wanted: Wanted, columns: list[str]) -> list[int]:
@@ -124,11 +152,29 @@ class Source:
         self.names = {key: columns[index] for key, index in places.items()}
         return list(places.values())
 
+    def _require_flat(self, nested: list[str]) -> None:
+        if nested:
+            raise FileError(
+                f"{self.path}, column {nested[0]!r}: it holds lists or objects. Give one value a "
+                "row, and each class's probability a column."
+            )
+
     def _parquet(self, wanted: Wanted) -> None:
+        import pyarrow.parquet as pq
+
         table = f"read_parquet({self._file}, hive_partitioning = false)"
         with self._connect() as connection:
             described = connection.execute(f"DESCRIBE FROM {table}").fetchall()
-        chosen = [described[index] for index in self._locate(wanted, [row[0] for row in described])]
+        # DuckDB renames columns that differ only in letter case, so the names come from the file.
+        places = self._locate(wanted, pq.read_schema(self.path).names)
+        chosen = [described[index] for index in places]
+        self._require_flat(
+            [
+                name
+                for name, kind, *_ in chosen
+                if kind.endswith("]") or kind.startswith(("STRUCT", "MAP"))
+            ]
+        )
         casts = [
             _identifier(name) + ("" if _NUMERIC.fullmatch(kind) else "::VARCHAR")
             for name, kind, *_ in chosen
@@ -138,12 +184,16 @@ class Source:
     def _json(self, wanted: Wanted) -> None:
         first = next(line for line in self._head() if line.strip())
         try:
-            keys = list(json.loads(first).keys())
+            record = json.loads(first)
+            keys = list(record.keys())
         except (ValueError, AttributeError) as error:
             raise FileError(
                 f"{self.path}, first line: it is not a JSON object. Give one object a line."
             ) from error
         chosen = [keys[index] for index in self._locate(wanted, keys)]
+        self._require_flat([key for key in chosen if isinstance(record[key], list | dict)])
+        if len({key.lower() for key in chosen}) < len(set(chosen)):
+            raise FileError(f"{self.path} has keys that differ only in letter case. Rename one.")
         types = ", ".join(f"{_literal(key)}: 'VARCHAR'" for key in dict.fromkeys(chosen))
         options = f"format = 'newline_delimited', compression = '{self.compression}', "
         options += "hive_partitioning = false"
@@ -157,7 +207,11 @@ class Source:
         if any("\ufffd" in name for name in header.names):
             raise self._wrong_encoding(f", line {header.lines}")
         places, width = self._locate(wanted, header.names), len(header.names)
-        self.delimiter = header.delimiter
+        self.delimiter, file, skip, compression = header.delimiter, self._file, 1, self.compression
+        if header.lines > 1 or self.encoding != "utf-8":
+            # DuckDB can lose rows when it skips lines with quotes in them, and knows few encodings.
+            file, skip, compression = _as_pattern(self._copy_of_body(header.lines)), 0, "none"
+        self._lines_above = header.lines - skip
         types = ", ".join(f"'c{index}': 'VARCHAR'" for index in range(width))
         everything = ", ".join(f"c{index}" for index in range(width))
         repeats = " AND ".join(
@@ -169,11 +223,11 @@ class Source:
         # Lines of spaces are rejected too, so rejects are collected, and judged at the end.
         self._query = (
             f"SELECT {', '.join(f'c{index}' for index in places)}, {form} "
-            f"FROM read_csv({self._file}, auto_detect = false, header = false, "
-            f"skip = {header.lines}, delim = {_literal(header.delimiter)}, quote = '\"', "
+            f"FROM read_csv({file}, auto_detect = false, header = false, "
+            f"skip = {skip}, delim = {_literal(header.delimiter)}, quote = '\"', "
             f"escape = '\"', comment = '', columns = {{{types}}}, nullstr = chr(1), "
             f"strict_mode = true, store_rejects = true, rejects_limit = {_MAX_REJECTS}, "
-            f"encoding = '{self.encoding}', compression = '{self.compression}', "
+            f"compression = '{compression}', "
             "hive_partitioning = false)"
         )
 
@@ -181,7 +235,8 @@ class Source:
         rejects = connection.execute(
             "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line"
         ).fetchall()
-        for line, kind, text in rejects:
+        for counted, kind, text in rejects:
+            line = counted + self._lines_above
             if kind == "INVALID ENCODING":
                 raise self._wrong_encoding(f", line {line}")
             if text.strip(f" \t\r\n{self.delimiter}"):
