@@ -4,6 +4,7 @@ import pickle
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastmetrics as fm
@@ -185,3 +186,14 @@ def test_batches_wait_for_their_classes_only_up_to_a_limit(monkeypatch):
     stream = fm.Accumulator("log_loss").update([0, 1], np.eye(3)[:2])
     with pytest.raises(ValueError, match="labels="):
         stream.update([0, 1], np.eye(3)[:2])
+
+
+def test_many_named_groups_arrive_in_any_order():
+    y, p = make("values", 6000)
+    by = pd.Series([f"user {index * 7919 % 1500}" for index in range(6000)], dtype=object)
+    stream = fm.Accumulator("mean_absolute_error")
+    for rows in map(slice, range(0, 6000, 750), range(750, 6001, 750)):
+        stream.update(y[rows], p[rows], by=by[rows])
+    expected = pd.Series(abs(y - p)).groupby(by).mean()
+    assert stream.result().groups == list(expected.index)
+    assert_close([record["value"] for record in stream.result()], expected.to_numpy())

@@ -8,10 +8,9 @@ import numpy as np
 
 from fastmetrics.catalogue.needs import Cells, Context, Need, Placed
 from fastmetrics.catalogue.reading import SCORE
-from fastmetrics.catalogue.task import union
 from fastmetrics.catalogue.view import View
 from fastmetrics.inputs.containers import is_sparse
-from fastmetrics.inputs.labels import comparable, locate, to_label_list
+from fastmetrics.inputs.labels import comparable, locate, to_label_list, unite
 from fastmetrics.kernels.jit import Array
 from fastmetrics.states.counts import (
     Counts,
@@ -84,12 +83,12 @@ class _ByClass(Need):
         return Cells(self._spread(cells, common.searchsorted(own), len(classes)), classes)
 
     def merge(self, parts: Sequence[Placed], groups: int) -> Cells:
-        classes = None
-        for cells, _ in parts:
-            classes = union(classes, cells.classes, _NAMES)
-        return super().merge(
-            [(self.onto(cells, classes), places) for cells, places in parts], groups
-        )
+        classes, places = unite([cells.classes for cells, _ in parts], _NAMES)
+        spread = [
+            (Cells(self._spread(cells, own, len(classes)), classes), rows)
+            for (cells, rows), own in zip(parts, places, strict=True)
+        ]
+        return super().merge(spread, groups)
 
     def _named(self, cells: Cells, context: Context) -> Cells:
         """Counts of thresholded scores, under the names of the two classes."""

@@ -10,7 +10,7 @@ import numpy as np
 from fastmetrics.inputs.arrays import require_finite, to_vector_or_matrix, to_weights
 from fastmetrics.inputs.containers import Categories
 from fastmetrics.inputs.groups import encode_groups
-from fastmetrics.inputs.labels import Encoded, comparable, encode, preview, to_label_list
+from fastmetrics.inputs.labels import Encoded, encode, preview, to_label_list, unite
 from fastmetrics.inputs.options import check_choice, check_number, check_pos_label
 from fastmetrics.inputs.targets import read_target, resolve_positive, to_indicator
 from fastmetrics.kernels.jit import Array
@@ -63,9 +63,7 @@ def union(first: Any, second: Any, names: tuple[str, str]) -> Any:
     """The ascending classes of both. Either may be None."""
     if first is None or second is None:
         return second if first is None else first
-    if first.dtype == second.dtype and first.shape == second.shape and (first == second).all():
-        return first
-    return np.union1d(*comparable(first, second, names))
+    return unite((first, second), names)[0]
 
 
 class Truth:

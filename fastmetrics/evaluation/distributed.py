@@ -22,6 +22,7 @@ from fastmetrics.evaluation.graphs import Graph
 from fastmetrics.evaluation.models import default_metrics, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.summaries import Summary
+from fastmetrics.inputs.labels import unite
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE
 from fastmetrics.states.rankings import KeptScores
@@ -76,10 +77,9 @@ def _splitters(samples: list[dict[_Key, Array]], ranges: int) -> dict[_Key, Arra
 
 def _split(summary: Summary, splitters: dict[_Key, Array], groups: Array | None) -> list[_Stores]:
     """The partition's scores by range, from the highest down, under the whole data's groups."""
-    places, count = (
-        summaries.places_among(summary.groups, groups),
-        1 if groups is None else len(groups),
-    )
+    count, places = 1, np.zeros(1, np.int64)
+    if groups is not None and summary.groups is not None:
+        count, places = len(groups), unite((groups, summary.groups), ("by", "by"))[1][1]
     pieces = {
         key: s.regrouped(places, count).split(splitters[key]) for key, s in _stores(summary).items()
     }

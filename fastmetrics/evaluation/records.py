@@ -52,11 +52,15 @@ class Records:
         """One dictionary for each row."""
         raise NotImplementedError
 
+    def _flat(self) -> Any:
+        """The records, or the same as a list for each key."""
+        return self.to_records()
+
     def to_pandas(self) -> Any:
         """The records as a `pandas.DataFrame`."""
         import pandas
 
-        return pandas.DataFrame(self.to_records())
+        return pandas.DataFrame(self._flat())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.to_records())

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -37,14 +36,17 @@ class Layout(NamedTuple):
     rows: Array  # in each group
 
 
-def _index(what: str, wanted: Any, known: Sequence[Any]) -> int:
-    if wanted is UNSET and len(known) == 1:
+def _index(what: str, wanted: Any, places: dict[Any, int]) -> int:
+    if wanted is UNSET and len(places) == 1:
         return 0
     if wanted is UNSET:
-        raise InvalidArgumentError(f"There are {len(known)} {what}s. Choose one with {what}=.")
-    if wanted not in known:
-        raise refuse_name(wanted, map(str, known), what)
-    return known.index(wanted)
+        raise InvalidArgumentError(f"There are {len(places)} {what}s. Choose one with {what}=.")
+    if wanted in places:
+        return places[wanted]
+    # Times of different types can be equal and still hash differently.
+    if (found := next((place for key, place in places.items() if key == wanted), None)) is None:
+        raise refuse_name(wanted, map(str, places), what)
+    return found
 
 
 class Results(Records):
@@ -72,6 +74,11 @@ class Results(Records):
     @functools.cached_property
     def groups(self) -> list[Any] | None:
         return None if self.layout.groups is None else key_list(self.layout.groups)
+
+    @functools.cached_property
+    def _places(self) -> dict[str, dict[Any, int]]:
+        keys = {"metric": self.metrics, "model": self.models, "group": self.groups or []}
+        return {what: {key: place for place, key in enumerate(own)} for what, own in keys.items()}
 
     def __len__(self) -> int:
         return len(self.models) * len(self.metrics) * len(self.layout.rows)
@@ -103,17 +110,17 @@ class Results(Records):
         try:
             request = Request(metric)
         except InvalidArgumentError:
-            return _index("metric", metric, self.metrics)
+            return _index("metric", metric, self._places["metric"])
         identities = [info.identity for info in self.layout.metrics]
         if request.entry and request.identity in identities:
             return identities.index(request.identity)
-        return _index("metric", request.name, self.metrics)
+        return _index("metric", request.name, self._places["metric"])
 
     def _place(self, metric: Any, model: Any, group: Any) -> tuple[int, tuple[int, int]]:
         if self.groups is None and group is not UNSET and group is not None:
             raise InvalidArgumentError("There are no groups: the rows were scored without by=.")
-        where = 0 if self.groups is None else _index("group", group, self.groups)
-        return self.metric_index(metric), (_index("model", model, self.models), where)
+        where = 0 if self.groups is None else _index("group", group, self._places["group"])
+        return self.metric_index(metric), (_index("model", model, self._places["model"]), where)
 
     def value(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Any:
         """One value. `model` and `group` are needed where there are several."""

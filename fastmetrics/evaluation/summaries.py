@@ -19,6 +19,7 @@ from fastmetrics.evaluation import finishing
 from fastmetrics.evaluation.models import for_each_model, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
+from fastmetrics.inputs.labels import unite
 from fastmetrics.kernels.jit import Array
 from fastmetrics.states.rankings import KeptScores
 from fastmetrics.states.segments import partition, take_rows
@@ -124,11 +125,11 @@ def summarise(
     return Summary(truth.groups, truth.segments.sizes, classes, has_weight, models)
 
 
-def _united_groups(first: Array, second: Array) -> Array:
-    kinds = {first.dtype.kind, second.dtype.kind}
+def _united_groups(parts: list[Array]) -> tuple[Array, list[Array]]:
+    kinds = {part.dtype.kind for part in parts}
     if len(kinds) == 1 or not kinds & {"M", "m"}:
         with contextlib.suppress(TypeError):
-            return union(first, second, ("by", "earlier groups"))
+            return unite(parts, ("by", "earlier groups"))
     raise InvalidArgumentError("by holds another type of value than before. Keep to one type.")
 
 
@@ -142,7 +143,7 @@ def join_outlines(first: Outline, second: Outline, requests: Requests) -> Outlin
     if (first.group_sample is None) != (second.group_sample is None):
         raise ValueError("Some rows came with by= and some without. Give groups to all or to none.")
     if first.group_sample is not None and second.group_sample is not None:
-        _united_groups(first.group_sample, second.group_sample)
+        _united_groups([first.group_sample, second.group_sample])
     readings = {
         name: reconcile(reading, second.readings[name], requests.settings)
         for name, reading in first.readings.items()
@@ -190,20 +191,15 @@ def _merged_model(
     return ModelSummary(reading, cells, scores, rows)
 
 
-def places_among(own: Array | None, groups: Array | None) -> Array:
-    if own is None or groups is None or len(own) == len(groups):
-        return np.arange(1 if own is None else len(own))
-    return groups.searchsorted(own.astype(groups.dtype))
-
-
 def merge(summaries: Sequence[Summary], requests: Requests) -> Summary:
     if len(summaries) == 1:
         return summaries[0]
     outlines = [summary.outline() for summary in summaries]
     outline = functools.reduce(lambda a, b: join_outlines(a, b, requests), outlines)
     keys = [summary.groups for summary in summaries if summary.groups is not None]
-    groups = functools.reduce(_united_groups, keys) if keys else None
-    places = [places_among(summary.groups, groups) for summary in summaries]
+    groups, places = (
+        _united_groups(keys) if keys else (None, [np.zeros(1, np.int64)] * len(summaries))
+    )
     sizes = np.zeros(1 if groups is None else len(groups), np.int64)
     for summary, own in zip(summaries, places, strict=True):
         sizes[own] += summary.sizes

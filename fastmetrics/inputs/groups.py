@@ -17,7 +17,9 @@ def _checked_keys(values: Array, name: str) -> Array:
     if values.dtype.kind not in "OT":
         return values
     keys = values.tolist()
-    if any(not isinstance(key, str) and is_missing(key) for key in keys):
+    if set(map(type, keys)) == {str}:
+        return values.astype(object)
+    if any(map(is_missing, keys)):
         refuse_missing(name, "None or NaN")
     try:
         sorted(keys)

@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -111,8 +111,13 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
 
 
 def _sorted(found: Encoded) -> Encoded:
-    classes, places = np.unique(found.classes, return_inverse=True)
-    return Encoded(classes, found.recoded(places))
+    if found.classes.dtype != object or len(found.classes) < FEW_CLASSES:
+        classes, places = np.unique(found.classes, return_inverse=True)
+        return Encoded(classes, found.recoded(places))
+    values = found.classes.tolist()  # Python sorts its own objects several times faster
+    ranks = {value: rank for rank, value in enumerate(sorted(set(values)))}
+    places = np.fromiter(map(ranks.__getitem__, values), np.int64, len(values))
+    return Encoded(np.fromiter(ranks, object, len(ranks)), found.recoded(places))
 
 
 def _translate(values: Array, lookup: Array, low: int = 0) -> Array:
@@ -245,6 +250,19 @@ def comparable(first: Array, second: Array, names: tuple[str, str]) -> tuple[Arr
     ):
         dtype = np.dtype(object)
     return first.astype(dtype), second.astype(dtype)
+
+
+def unite(parts: Sequence[Array], names: tuple[str, str]) -> tuple[Array, list[Array]]:
+    """The union of ascending arrays of distinct values, and where each one's lie in it."""
+    first = parts[0]
+    if all(p is first or (p.dtype == first.dtype and np.array_equal(p, first)) for p in parts[1:]):
+        return first, [np.arange(len(first))] * len(parts)
+    joined = functools.reduce(lambda a, b: np.concatenate(comparable(a, b, names)), parts)
+    order = joined.argsort(kind="stable")  # which merges sorted runs in linear time
+    ordered, places = joined[order], np.empty(len(joined), np.int64)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    places[order] = is_new.cumsum() - 1
+    return ordered[is_new], np.split(places, np.cumsum([len(part) for part in parts[:-1]]))
 
 
 def locate(wanted: Array, classes: Array, names: tuple[str, str]) -> Array:

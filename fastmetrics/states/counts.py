@@ -10,7 +10,14 @@ import numpy as np
 
 from fastmetrics.inputs.arrays import require_finite, require_some_weight
 from fastmetrics.inputs.containers import Column
-from fastmetrics.inputs.labels import Encoded, comparable, encode, label_dtype, locate, preview
+from fastmetrics.inputs.labels import (
+    Encoded,
+    encode,
+    label_dtype,
+    locate,
+    preview,
+    unite,
+)
 from fastmetrics.kernels.counts import (
     LARGEST_DIRECT_LABEL,
     MARGIN_FIELDS,
@@ -188,13 +195,8 @@ def encode_together(
 ) -> tuple[Array, Array, Array]:
     """The classes of both columns, and each column's codes into them."""
     first, second = encode(truth, names[0]), encode(predicted, names[1])
-    own, other = comparable(first.classes, second.classes, names)
-    classes = own if np.array_equal(own, other) else np.union1d(own, other)
-    return (
-        classes,
-        first.recoded(classes.searchsorted(own)),
-        second.recoded(classes.searchsorted(other)),
-    )
+    classes, places = unite((first.classes, second.classes), names)
+    return classes, first.recoded(places[0]), second.recoded(places[1])
 
 
 def code_cells(

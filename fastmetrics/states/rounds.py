@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.inputs.labels import Encoded, comparable, encode
+from fastmetrics.inputs.labels import Encoded, encode, unite
 from fastmetrics.kernels.jit import Array
 from fastmetrics.kernels.rounds import add_round_moments, add_votes, read_votes
 from fastmetrics.kernels.rows import (
@@ -69,16 +69,14 @@ class Votes:
     def add(self, predictions: Array) -> None:
         """Add (rounds, *truth.shape) labels."""
         found = encode(predictions.reshape(-1), "predictions")
-        known, new = comparable(self.truth.classes, found.classes, (self.name, "predictions"))
-        classes = known if np.array_equal(known, new) else np.union1d(known, new)
+        classes, (known, new) = unite(
+            (self.truth.classes, found.classes), (self.name, "predictions")
+        )
         if len(classes) > len(known):
-            places, votes = (
-                classes.searchsorted(known),
-                np.zeros((len(self.votes), len(classes)), np.int32),
-            )
-            votes[:, places] = self.votes
-            self.truth, self.votes = Encoded(classes, self.truth.recoded(places)), votes
-        codes = found.recoded(classes.searchsorted(new)).reshape(len(predictions), -1)
+            votes = np.zeros((len(self.votes), len(classes)), np.int32)
+            votes[:, known] = self.votes
+            self.truth, self.votes = Encoded(classes, self.truth.recoded(known)), votes
+        codes = found.recoded(new).reshape(len(predictions), -1)
         add_votes(plain(codes, INT32), 0, len(self.votes), self.votes)
         self.rounds += len(predictions)
 
