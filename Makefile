@@ -24,7 +24,7 @@ lint: $(VENV)/.lint
 # Takes about half an hour, and needs an otherwise idle machine.
 bench: $(VENV)/.peers
 	mkdir -p build
-	$(BIN)/pytest -q benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet
+	$(BIN)/pytest -q -W ignore benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet
 	$(BIN)/python -m benchmarks.pages build/bench.json
 	$(BIN)/python -m benchmarks.scale
 

@@ -38,7 +38,6 @@ def _check(job: Job, contender: str, value: Any, ours: Any) -> None:
     ("index", "contender"),
     [pytest.param(i, c, id=f"{job} / {c}") for i, job in enumerate(JOBS) for c in job.contenders],
 )
-@pytest.mark.filterwarnings("ignore")
 def test_speed(benchmark: Any, index: int, contender: str) -> None:
     job, (calls, ours) = JOBS[index], _prepared(index)
     call, budget = calls[contender], SECONDS.get(job.section, 0.5)

@@ -77,7 +77,10 @@ def _calls(name: str, kind: str, rows: int, container: str, weighted: bool) -> C
     if kind == "classes" and "average" in parameters:
         options["average"] = "macro"
     if weighted:
-        options["sample_weight"] = wrap(np.random.default_rng(1).uniform(0.5, 2, rows))
+        weights = np.random.default_rng(1).uniform(0.5, 2, rows)
+        # scikit-learn raises TypeError for this metric's weights in Polars, Arrow or PyTorch.
+        plain = name == "label_ranking_average_precision_score"
+        options["sample_weight"] = weights if plain else wrap(weights)
 
     def bound(module: Any) -> Any:
         extra = [module.f1_score] * (name == "metric_at_thresholds")

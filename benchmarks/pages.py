@@ -133,7 +133,8 @@ Misses are bold: {sum(row.misses for row in rows)} of {len(rows):,}. Lists aside
 
 Label metrics have 10 classes, matrices 5 columns, and `metric_at_thresholds` 16 distinct scores.
 The four metrics for which scikit-learn loops over rows in Python stop at 20,000 rows. Arrow is
-timed on vectors; its matrices are NumPy's.
+timed on vectors; its matrices are NumPy's. So are the weights of
+`label_ranking_average_precision_score`, which scikit-learn fails to read from some containers.
 
 {table(["function", "rows", "weights", "our time (NumPy)", *containers], lines, 3)}
 """

@@ -13,6 +13,7 @@ from fastmetrics.states.ranks import Areas, Curve
 
 _ONE_CLASS = "ROC AUC is undefined, and so NaN, unless both classes have rows with some weight."
 _NO_POSITIVES = "y_true has no positive rows with any weight, so {}."
+_NO_PRECISION = _NO_POSITIVES.format("average precision is undefined and counts as 0")
 
 
 def roc_area(areas: Areas, max_fpr: float = 1.0) -> Any:
@@ -29,8 +30,7 @@ def roc_area(areas: Areas, max_fpr: float = 1.0) -> Any:
 
 
 def average_precision(areas: Areas) -> Any:
-    reason = _NO_POSITIVES.format("average precision is undefined and counts as 0")
-    return divide(areas.precision, areas.positive, 0.0, reason)
+    return divide(areas.precision, areas.positive, 0.0, _NO_PRECISION)
 
 
 def average_over_classes(values: Array, areas: Areas, average: str | None) -> Any:

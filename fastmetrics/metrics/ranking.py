@@ -210,12 +210,12 @@ def average_precision_score(
     0.8333333333333333
     """
     check_choice("average", average, AVERAGES)
-    check_pos_label(pos_label)
     truth, scores, weights = _read(y_true, y_score, sample_weight)
     if isinstance(truth, Encoded) and len(truth.classes) <= 2:
         require_score_vector(scores)
         positive = truth.rows_of(resolve_positive(truth.classes, pos_label))
         return formulas.average_precision(_areas(positive, scores, weights))
+    check_pos_label(pos_label)
     if pos_label != 1:
         refuse_option("pos_label", pos_label, "left at 1 for multiclass and multilabel data")
     if isinstance(truth, Encoded):

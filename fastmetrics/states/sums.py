@@ -132,7 +132,7 @@ def sum_terms(
         require_total_weight(0.0 if abs(weight) <= 1e-15 * mass < math.inf else weight, weights)
     fields = state.tolist()[0] if y.ndim == 1 else list(np.ascontiguousarray(state.T))
     fields.append(len(y))
-    return Sums._make(fields)
+    return tuple.__new__(Sums, fields)  # skips a Python frame, which a small call notices
 
 
 def sum_rows(terms: Array, weights: Array | None) -> Sums:
