@@ -218,3 +218,15 @@ def test_bfloat16_as_jax_gives_it():
     y, s = make("matrix", 50)
     narrow = s.astype(ml_dtypes.bfloat16)
     assert_close(fm.log_loss(y, narrow), reference.log_loss(y, narrow.astype(float), np.ones(50)))
+
+
+@pytest.mark.parametrize("first", [0.1, 3])
+@pytest.mark.parametrize(
+    "last",
+    [0.3, -7, True, 2**63 - 1, 2**63, 10**400, 1j, "2", None, np.float32(0.1), np.str_("2")],
+    ids=lambda last: repr(last)[:24],
+)
+def test_a_long_list_is_read_like_a_short_one(first, last):
+    long, short = (to_array([first] * count + [last], "y_true") for count in (5000, 1))
+    assert long.dtype == short.dtype
+    assert long[-2:].tolist() == short.tolist()

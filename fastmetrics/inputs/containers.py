@@ -4,7 +4,9 @@ Nothing is copied where the container already holds one array of numbers in main
 a GPU are copied to the host. A container's library is loaded already, so none is imported.
 """
 
+import contextlib
 import functools
+import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -13,6 +15,8 @@ import numpy as np
 
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.kernels.jit import Array
+
+_PIECE = 2048
 
 
 class Categories:
@@ -66,17 +70,39 @@ def to_array(data: Any, name: str) -> Array:
     return column.expand() if isinstance(column, Categories) else column
 
 
+def _packed(data: list[Any], kind: type) -> Array:
+    """A list of numbers that are all of one Python `kind`. Each piece stays in the cache."""
+    array = np.empty(len(data), np.float64 if kind is float else np.int64)
+    for low in range(0, len(data), _PIECE):
+        piece = data[low : low + _PIECE]
+        # Any other kind of element fails to add, or changes the type of the sum.
+        if type(sum(piece)) is not kind:
+            raise TypeError
+        packed = struct.Struct(f"{len(piece)}{array.dtype.char}").pack(*piece)
+        array[low : low + _PIECE] = np.frombuffer(packed, array.dtype)
+    return array
+
+
+def _as_array(data: Any) -> Array:
+    """`np.asarray`, but quicker on a long list of Python floats or of Python integers."""
+    if type(data) is list and len(data) > _PIECE and type(data[0]) in (float, int):
+        mixed = contextlib.suppress(TypeError, ValueError, OverflowError, struct.error)
+        with mixed, np.errstate(all="ignore"):
+            return _packed(data, type(data[0]))
+    return np.asarray(data)
+
+
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
         return np.fromiter(data, object, len(data))
     if len(data) and isinstance(data[0], np.ndarray):
         data = [unwrap(row, name) if row.ndim else row for row in map(np.asanyarray, data)]  # masks
     try:
-        array = np.asarray(data)
+        array = _as_array(data)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths. Give all one length.") from error
     # NumPy would turn numbers among strings into text, and round huge integers among floats.
-    inexact = array.dtype.kind == "f" and array.size and np.abs(array).max() >= 2.0**53
+    inexact = array.dtype.kind == "f" and array.size and max(array.max(), -array.min()) >= 2.0**53
     return np.array(data, object) if array.dtype.kind == "U" or inexact else array
 
 
