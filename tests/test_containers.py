@@ -230,3 +230,12 @@ def test_a_long_list_is_read_like_a_short_one(first, last):
     long, short = (to_array([first] * count + [last], "y_true") for count in (5000, 1))
     assert long.dtype == short.dtype
     assert long[-2:].tolist() == short.tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint64, bool])
+def test_a_long_polars_frame(dtype):
+    values = np.random.default_rng(0).uniform(0, 9, (40_000, 3)).astype(dtype)
+    frame = pl.DataFrame(values, orient="row")
+    np.testing.assert_array_equal(to_array(frame, "y_pred"), values, strict=True)
+    with pytest.raises(ValueError, match="missing values"):
+        to_array(frame.shift(), "y_pred")

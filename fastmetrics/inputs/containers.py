@@ -202,7 +202,12 @@ def _from_polars(data: Any, name: str) -> Column:
 
 
 def _from_polars_frame(data: Any, name: str) -> Array:
-    return _stack(data.get_columns(), name)
+    columns = data.get_columns()
+    if len(data) > 2**15 and len(set(data.dtypes)) == 1:
+        is_plain = columns[0].dtype.is_float() or columns[0].dtype.is_integer()
+        if is_plain and not any(column.null_count() for column in columns):
+            return data.to_numpy()  # copies on Polars' threads, or not at all
+    return _stack(columns, name)
 
 
 def _from_arrow_table(data: Any, name: str) -> Array:
