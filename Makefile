@@ -21,7 +21,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Takes about half an hour, and needs an otherwise idle machine.
+# Takes about twenty minutes, and needs an otherwise idle machine.
 bench: $(VENV)/.peers
 	mkdir -p build
 	$(BIN)/pytest -q -W ignore benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet
