@@ -27,7 +27,9 @@ class Settings:
     kind: str | None = None
 
     @classmethod
-    def checked(cls, labels: Any, pos_label: Any, threshold: Any, kind: Any) -> "Settings":
+    def checked(
+        cls, labels: Any = None, pos_label: Any = None, threshold: Any = None, kind: Any = None
+    ) -> "Settings":
         check_pos_label(pos_label)
         check_choice("kind", kind, ("label", "score", "value", None))
         return cls(

@@ -44,11 +44,12 @@ def average_over_classes(values: Array, areas: Areas, average: str | None) -> An
 
 def one_versus_one(pairs: Areas, average: str | None) -> Any:
     """Hand and Till's mean AUC over the ordered pairs of classes that both occur."""
-    present = pairs.positive * pairs.negative != 0
+    contests = pairs.positive * pairs.negative
+    present = contests != 0
     if not anywhere(present):
         undefined(math.nan, _ONE_CLASS)
     weights = present * (pairs.positive + pairs.negative if average == "weighted" else 1.0)
-    return weighted_mean(divide(pairs.won, pairs.positive * pairs.negative), weights)
+    return weighted_mean(divide(pairs.won, contests), weights)
 
 
 def label_ranking_precision(areas: Areas) -> Array:

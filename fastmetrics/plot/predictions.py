@@ -32,9 +32,7 @@ def _scored(
     y_true: Any, predictions: Any, metric: Any, sample_weight: Any, **settings: Any
 ) -> Iterator[tuple[Any, View, Context, Any]]:
     """Each model's name, view, context and value of `metric`."""
-    chosen = Settings.checked(
-        *(settings.get(key) for key in ("labels", "pos_label", "threshold", "kind"))
-    )
+    chosen = Settings.checked(**settings)
     truth, models, requests = prepare(y_true, predictions, metric, None, sample_weight, chosen)
     for name, data in models.items():
         view = open_view(truth, data, requests)
