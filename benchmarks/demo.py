@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 
 import fastmetrics as fm
 from benchmarks import jobs
-from fastmetrics.report.command import main
+from fastmetrics.cli.command import main
 
 ROWS = 10_000_000
 FOLDER = Path("build")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from fastmetrics.kernels.rows import count_spans, map_spans
+from fastmetrics.engines.cpu.rows import count_spans, map_spans
 
 OURS, SKLEARN, FLOOR = "fastmetrics", "scikit-learn", "bare read"
 Calls = dict[str, Callable[[], Any]]

@@ -154,9 +154,7 @@ def cluster() -> Lines:
 
 def _command(*arguments: Any) -> tuple[float, int]:
     """The time and the resident peak of one report."""
-    program = (
-        "import sys; from fastmetrics.report.command import main; status = main(sys.argv[1:]); "
-    )
+    program = "import sys; from fastmetrics.cli.command import main; status = main(sys.argv[1:]); "
     program += "print(open('/proc/self/status').read()); sys.exit(status)"
     started = time.perf_counter()
     status = subprocess.check_output(

@@ -31,7 +31,7 @@ SECTIONS = {
     "Search": ("tuning.scorers", "tuning.thresholds", "tuning.diagnosis", "tuning.verdicts"),
     "Reports": ("report",),
     "Plots": ("plot",),
-    "Runtime": ("kernels", "precompile", "errors"),
+    "Runtime": ("engines", "precompile", "errors"),
 }
 
 

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fastmetrics.engines.threads import get_num_threads, set_num_threads
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.kernels.threads import get_num_threads, set_num_threads
 from fastmetrics.metrics.agreement import (
     accuracy_score,
     balanced_accuracy_score,

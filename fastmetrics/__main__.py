@@ -1,5 +1,5 @@
 import sys
 
-from fastmetrics.report.command import main
+from fastmetrics.cli.command import main
 
 sys.exit(main())

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastmetrics.catalogue.entries import CATALOGUE
 from fastmetrics.catalogue.reading import LABEL, SCORE
+from fastmetrics.engines.cpu.rows import SPAN_CELLS
 from fastmetrics.evaluation.evaluate import evaluate
-from fastmetrics.kernels.rows import SPAN_CELLS
 from fastmetrics.metrics.curves import auc
 
 _REQUIRED = {"beta": 2.0, "n_features": 1, "noise_variance": 1.0}

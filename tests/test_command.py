@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.report import sources
-from fastmetrics.report.command import main
+from fastmetrics.cli import sources
+from fastmetrics.cli.command import main
 from tests.cases import assert_close, make
 
 Y, A = make("probabilities", 240)

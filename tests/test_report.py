@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 
 import fastmetrics as fm
 from fastmetrics import plot, report
-from fastmetrics.report.command import main
+from fastmetrics.cli.command import main
 from tests.cases import assert_close, make
 
 matplotlib.use("agg")

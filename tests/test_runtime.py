@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.kernels.threads import run_tasks
+from fastmetrics.engines.threads import run_tasks
 from tests.cases import make
 
 pytestmark = pytest.mark.processes
@@ -71,14 +71,14 @@ def test_editing_a_callee_or_a_flag_recompiles(installed):
     settings = {"cwd": installed, "NUMBA_CACHE_DIR": installed / "cache", "NUMBA_BOUNDSCHECK": None}
     assert run(SCORE, **settings) == "2.5 compiled"
     assert run(SCORE, **{**settings, "NUMBA_BOUNDSCHECK": 1}) == "2.5 compiled"
-    losses = installed / "fastmetrics/kernels/losses.py"
+    losses = installed / "fastmetrics/engines/cpu/kernels/losses.py"
     losses.write_text(losses.read_text().replace("return (y - p) * (y - p)", "return 7.0"))
     assert run(SCORE, **settings) == "7.0 compiled"
 
 
 def test_nowhere_to_write(installed):
     # Files in place of the folders stop even a user who may write anywhere.
-    blocked = installed / "fastmetrics/kernels/__pycache__"
+    blocked = installed / "fastmetrics/engines/cpu/kernels/__pycache__"
     blocked.touch()
     homeless = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": None}
     assert run(SCORE, cwd=installed, **homeless) == "2.5 compiled"

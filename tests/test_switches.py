@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from benchmarks.jobs import peak_bytes
-from fastmetrics.inputs.labels import FEW_CLASSES
-from fastmetrics.kernels import elementary, ranks, sums
-from fastmetrics.kernels.jit import Out, kernel
-from fastmetrics.kernels.rows import BLOCK_CELLS, SPAN_CELLS
-from fastmetrics.kernels.sorting import FULL_CELL
+from fastmetrics.engines.cpu.kernels import elementary, ranks, sums
+from fastmetrics.engines.cpu.kernels.jit import Out, kernel
+from fastmetrics.engines.cpu.kernels.sorting import FULL_CELL
+from fastmetrics.engines.cpu.rows import BLOCK_CELLS, SPAN_CELLS
+from fastmetrics.inputs.classes import FEW_CLASSES
 from fastmetrics.states import counts
 from fastmetrics.states.quantiles import NARROWING_ROWS
 from fastmetrics.states.ranks import ONE_LIST_ROWS

@@ -5,7 +5,7 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics.catalogue.entries import CATALOGUE
-from fastmetrics.kernels.rows import SPAN_CELLS
+from fastmetrics.engines.cpu.rows import SPAN_CELLS
 from tests import reference
 from tests.cases import BASIC, CASES, assert_close, make, make_weights
 

@@ -9,9 +9,9 @@ import numpy as np
 from fastmetrics.catalogue.needs import Cells, Context, Need, Placed
 from fastmetrics.catalogue.reading import SCORE
 from fastmetrics.catalogue.view import View
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.inputs.classes import comparable, locate, to_label_list, unite
 from fastmetrics.inputs.containers import is_sparse
-from fastmetrics.inputs.labels import comparable, locate, to_label_list, unite
-from fastmetrics.kernels.jit import Array
 from fastmetrics.states.counts import (
     Counts,
     Table,

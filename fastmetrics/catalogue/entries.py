@@ -9,9 +9,9 @@ from fastmetrics.catalogue.count_needs import ClassCounts, exact_matches
 from fastmetrics.catalogue.plans import Planner, on, one_class_a_row, one_output, share_of_rows
 from fastmetrics.catalogue.reading import LABEL, SCORE, VALUE
 from fastmetrics.catalogue.sum_needs import LargestError, MedianError, TermSums, error_sums
+from fastmetrics.engines.cpu.kernels import losses
 from fastmetrics.formulas import agreement, areas, rates
 from fastmetrics.formulas import losses as formulas
-from fastmetrics.kernels import losses
 from fastmetrics.metrics import agreement as whole
 from fastmetrics.metrics import confusion, criteria, curves, explained, lists, ranking, regression
 from fastmetrics.metrics import probabilities as proba

@@ -13,7 +13,7 @@ import numpy as np
 from fastmetrics.catalogue.reading import Reading
 from fastmetrics.catalogue.task import Settings, as_array
 from fastmetrics.catalogue.view import View
-from fastmetrics.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.states.segments import take_rows
 
 # What a stream keeps for a need: its cells, the scores to rank, or whole rows.

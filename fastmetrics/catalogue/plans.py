@@ -18,12 +18,12 @@ from fastmetrics.catalogue.sum_needs import (
     TermSums,
     error_sums,
 )
+from fastmetrics.engines.cpu.kernels import losses
 from fastmetrics.formulas import agreement, areas, rates
 from fastmetrics.formulas import losses as formulas
 from fastmetrics.formulas.arithmetic import divide
-from fastmetrics.inputs.labels import to_label_list
+from fastmetrics.inputs.classes import to_label_list
 from fastmetrics.inputs.options import check_choice, check_flag, check_integer, check_number
-from fastmetrics.kernels import losses
 from fastmetrics.metrics.ranking import AVERAGES, check_multiclass_auc
 from fastmetrics.metrics.targets import deviance_term
 from fastmetrics.states.calibration import MAX_BINS

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.catalogue.task import Settings, Truth
-from fastmetrics.inputs.labels import encode, holds_text, mark_binary
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.inputs.classes import encode, holds_text, mark_binary
 from fastmetrics.inputs.targets import default_positive
-from fastmetrics.kernels.jit import Array
 
 LABEL, SCORE, VALUE = "label", "score", "value"
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from fastmetrics.catalogue.task import as_array
 from fastmetrics.catalogue.view import View
+from fastmetrics.engines.cpu.kernels import losses
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import undefined_as_nan
 from fastmetrics.formulas import areas
 from fastmetrics.formulas.arithmetic import divide
 from fastmetrics.formulas.rates import Rate
 from fastmetrics.inputs.arrays import require_finite
-from fastmetrics.inputs.labels import Encoded
+from fastmetrics.inputs.classes import Encoded
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.inputs.targets import to_column_list
-from fastmetrics.kernels import losses
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics import scored
 from fastmetrics.metrics.probabilities import brier_scale
 from fastmetrics.states.indicators import count_by_row

@@ -8,11 +8,11 @@ import numpy as np
 
 from fastmetrics.catalogue.needs import ROWS, Cells, Context, Need, Placed, filled
 from fastmetrics.catalogue.view import View
+from fastmetrics.engines.cpu.kernels import losses
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.sums import FIELDS, FIRST, LOSS, ORIGIN, SECOND, WEIGHT, Term
 from fastmetrics.inputs.arrays import require_finite
 from fastmetrics.inputs.scores import require_probabilities
-from fastmetrics.kernels import losses
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.sums import FIELDS, FIRST, LOSS, ORIGIN, SECOND, WEIGHT, Term
 from fastmetrics.metrics import scored
 from fastmetrics.metrics.targets import deviance_term, require_domain, with_exact_errors
 from fastmetrics.states.calibration import Gaps, fill_gaps

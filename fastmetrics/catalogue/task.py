@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.inputs.arrays import require_finite, to_vector_or_matrix, to_weights
+from fastmetrics.inputs.classes import Encoded, encode, preview, to_label_list, unite
 from fastmetrics.inputs.containers import Categories
 from fastmetrics.inputs.groups import encode_groups
-from fastmetrics.inputs.labels import Encoded, encode, preview, to_label_list, unite
 from fastmetrics.inputs.options import check_choice, check_number, check_pos_label
 from fastmetrics.inputs.targets import read_target, resolve_positive, to_indicator
-from fastmetrics.kernels.jit import Array
 from fastmetrics.states.segments import Segments, partition, take_rows
 
 

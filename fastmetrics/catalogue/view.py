@@ -9,12 +9,12 @@ import numpy as np
 
 from fastmetrics.catalogue.reading import LABEL, Reading
 from fastmetrics.catalogue.task import Truth, as_array
+from fastmetrics.engines.cpu.kernels import matrices
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.inputs.arrays import require_finite, require_same_shape, to_numbers
-from fastmetrics.inputs.labels import Encoded
+from fastmetrics.inputs.classes import Encoded
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.inputs.targets import align_with_columns, read_labels
-from fastmetrics.kernels import matrices
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.ranking import require_rows_sum_to_one
 from fastmetrics.states.matrices import row_terms
 from fastmetrics.states.rankings import Ranking

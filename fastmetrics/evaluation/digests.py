@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.catalogue.reading import has_fractions
-from fastmetrics.inputs.labels import encode
-from fastmetrics.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.inputs.classes import encode
 
 _MAX_EXAMPLES = 1 << 20
 

@@ -16,15 +16,15 @@ from fastmetrics.catalogue.rank_needs import Ranked, RankedAreas
 from fastmetrics.catalogue.reading import VALUE, Reading
 from fastmetrics.catalogue.requests import Requests
 from fastmetrics.catalogue.task import Settings, Truth
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.ranks import NEGATIVE, POSITIVE
 from fastmetrics.evaluation import summaries
 from fastmetrics.evaluation.digests import digest, models_in
 from fastmetrics.evaluation.graphs import Graph
 from fastmetrics.evaluation.models import default_metrics, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.summaries import Summary
-from fastmetrics.inputs.labels import unite
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE
+from fastmetrics.inputs.classes import unite
 from fastmetrics.states.rankings import KeptScores
 
 RANGE_ROWS = 1 << 22  # scores that one task sorts

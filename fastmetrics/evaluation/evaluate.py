@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from fastmetrics.catalogue.needs import Cells, Context, Need, filled
 from fastmetrics.catalogue.requests import Requests
 from fastmetrics.catalogue.task import Settings, Truth
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.evaluation import finishing
 from fastmetrics.evaluation.candidates import Filled, fill_stacked
 from fastmetrics.evaluation.models import for_each_model, named, open_view, prepare
 from fastmetrics.evaluation.results import Layout, Results
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 
 SHARED_PARAMETERS = {

@@ -10,11 +10,11 @@ from fastmetrics.catalogue.needs import Cells, Context, Need, objects
 from fastmetrics.catalogue.reading import VALUE, Reading
 from fastmetrics.catalogue.requests import Request, Requests
 from fastmetrics.catalogue.task import Truth
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import undefined_as_nan
 from fastmetrics.evaluation.results import Layout, MetricInfo
-from fastmetrics.inputs.labels import preview
+from fastmetrics.inputs.classes import preview
 from fastmetrics.inputs.targets import default_positive
-from fastmetrics.kernels.jit import Array
 
 
 def apply_formulas(

@@ -11,8 +11,8 @@ from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.catalogue.view import View
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import count_rows, require_some_weight, to_numbers
+from fastmetrics.inputs.classes import mark_binary
 from fastmetrics.inputs.containers import Categories, is_sparse
-from fastmetrics.inputs.labels import mark_binary
 from fastmetrics.inputs.targets import read_target
 from fastmetrics.states.segments import take_rows
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastmetrics.catalogue.requests import Request, refuse_name
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError, undefined
 from fastmetrics.evaluation.records import SHOWN_ROWS, Records, format_cell, omitted, printable
 from fastmetrics.inputs.groups import key_list
-from fastmetrics.kernels.jit import Array
 
 UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
 

@@ -14,13 +14,13 @@ from fastmetrics.catalogue.requests import Requests
 from fastmetrics.catalogue.sum_needs import MeanDeviation
 from fastmetrics.catalogue.task import Truth, union
 from fastmetrics.catalogue.view import View
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation import finishing
 from fastmetrics.evaluation.models import for_each_model, open_view
 from fastmetrics.evaluation.results import Results
 from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
-from fastmetrics.inputs.labels import unite
-from fastmetrics.kernels.jit import Array
+from fastmetrics.inputs.classes import unite
 from fastmetrics.states.rankings import KeptScores
 from fastmetrics.states.segments import partition, take_rows
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import undefined
 from fastmetrics.formulas.arithmetic import anywhere, choose, divide, total, weighted_mean
 from fastmetrics.inputs.options import check_flag
-from fastmetrics.kernels.jit import Array
 from fastmetrics.states.ranks import Areas, Curve
 
 _ONE_CLASS = "ROC AUC is undefined, and so NaN, unless both classes have rows with some weight."

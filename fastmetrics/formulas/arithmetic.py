@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import undefined
-from fastmetrics.kernels.jit import Array
 
 
 def divide(

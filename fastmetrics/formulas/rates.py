@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import warn
 from fastmetrics.formulas.arithmetic import divide, mean_of_defined, total
-from fastmetrics.inputs.labels import locate, to_label_list
+from fastmetrics.inputs.classes import locate, to_label_list
 from fastmetrics.inputs.options import (
     check_choice,
     check_number,
@@ -16,7 +17,6 @@ from fastmetrics.inputs.options import (
     refuse_option,
 )
 from fastmetrics.inputs.targets import require_binary, resolve_positive, to_column_list
-from fastmetrics.kernels.jit import Array
 from fastmetrics.states.counts import Counts
 
 AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from fastmetrics.engines.cpu.kernels import losses
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import undefined
 from fastmetrics.inference.bootstrap import check_level
 from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector
-from fastmetrics.inputs.labels import encode, to_labels
+from fastmetrics.inputs.classes import encode, to_labels
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.inputs.targets import require_binary, resolve_positive
-from fastmetrics.kernels import losses
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.counts import encode_together
 from fastmetrics.states.ranks import rivals_above

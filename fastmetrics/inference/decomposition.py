@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.catalogue.reading import has_fractions
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.rows import SPAN_CELLS
+from fastmetrics.engines.threads import run_tasks
 from fastmetrics.inputs.arrays import flatten_column, require_finite, to_numbers
 from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.options import check_choice, refuse_option
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import SPAN_CELLS
-from fastmetrics.kernels.threads import run_tasks
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.rounds import Moments, RowTerms, Votes
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.kernels.draws import BLOCK_UNITS, draw_in_blocks
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.threads import checkpoint
+from fastmetrics.engines.cpu.kernels.draws import BLOCK_UNITS, draw_in_blocks
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.threads import checkpoint
 
 JACKKNIFE_BLOCKS = 200
 _BLOCKS_A_CALL = 1024

@@ -11,9 +11,9 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.least_squares import fill_gram, predict_linear, solve_gram
 from fastmetrics.inputs.arrays import to_numbers
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.least_squares import fill_gram, predict_linear, solve_gram
 
 MAX_FEATURES = 100  # beyond this, scikit-learn's matrix routines catch up
 _MAX_MAGNIFICATION = 2e5  # of rounding errors: leaves about ten digits of the residuals

@@ -12,6 +12,8 @@ from fastmetrics.catalogue.reading import VALUE, has_fractions
 from fastmetrics.catalogue.sum_needs import LargestError
 from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.catalogue.view import View
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.threads import run_tasks
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.candidates import Filled
 from fastmetrics.evaluation.evaluate import tabulate
@@ -20,11 +22,9 @@ from fastmetrics.evaluation.models import for_each_model, open_view, prepare
 from fastmetrics.inference.draws import Design, Jackknife
 from fastmetrics.inference.resamplers import resampler
 from fastmetrics.inputs.arrays import require_unsigned_weights
+from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.groups import encode_groups
-from fastmetrics.inputs.labels import encode
 from fastmetrics.inputs.options import check_flag
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.threads import run_tasks
 from fastmetrics.states.counts import encode_together
 from fastmetrics.states.segments import Segments, partition, take_rows
 

@@ -28,13 +28,13 @@ from fastmetrics.catalogue.sum_needs import (
     TermSums,
 )
 from fastmetrics.catalogue.view import Problem, View
+from fastmetrics.engines.cpu.kernels import lanes as kernels
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.quantiles import TIE_TOLERANCE
+from fastmetrics.engines.cpu.kernels.ranks import AREA_FIELDS, NEGATIVE
+from fastmetrics.engines.cpu.kernels.sums import FIELDS, FIRST, LOSS, MASS, ORIGIN, SECOND, WEIGHT
+from fastmetrics.engines.threads import checkpoint
 from fastmetrics.inputs.scores import orderable
-from fastmetrics.kernels import lanes as kernels
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.quantiles import TIE_TOLERANCE
-from fastmetrics.kernels.ranks import AREA_FIELDS, NEGATIVE
-from fastmetrics.kernels.sums import FIELDS, FIRST, LOSS, MASS, ORIGIN, SECOND, WEIGHT
-from fastmetrics.kernels.threads import checkpoint
 from fastmetrics.metrics.targets import with_exact_errors
 from fastmetrics.states.calibration import bins_of
 from fastmetrics.states.counts import encode_together

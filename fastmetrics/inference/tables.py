@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.evaluation.records import SHOWN_ROWS, Records, format_number, omitted, printable
 from fastmetrics.evaluation.results import UNSET, Layout, Results
-from fastmetrics.kernels.jit import Array
 
 _SHOWN_NOTES = 8
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.containers import refuse_missing, to_array
-from fastmetrics.kernels.jit import Array
 
 NUMBER_TYPES = (numbers.Real, np.bool_, Decimal)
 

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.kernels.jit import Array
 
 _PIECE = 2048
 

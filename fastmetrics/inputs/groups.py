@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing, require_vector
+from fastmetrics.inputs.classes import Encoded, encode
 from fastmetrics.inputs.containers import Column, frame_columns, refuse_missing, unwrap
-from fastmetrics.inputs.labels import Encoded, encode
-from fastmetrics.kernels.jit import Array
 
 
 def _checked_keys(values: Array, name: str) -> Array:

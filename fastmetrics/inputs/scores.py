@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.inputs.arrays import require_finite
-from fastmetrics.kernels.jit import Array
 
 _EPSILONS = {2: 2.0**-10, 4: 2.0**-23}
 

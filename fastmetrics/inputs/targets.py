@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError, warn
 from fastmetrics.inputs.arrays import (
     count_rows,
@@ -13,8 +14,7 @@ from fastmetrics.inputs.arrays import (
     to_numbers,
     to_weights,
 )
-from fastmetrics.inputs.containers import Column, is_sparse, unwrap
-from fastmetrics.inputs.labels import (
+from fastmetrics.inputs.classes import (
     Encoded,
     locate,
     mark_binary,
@@ -22,8 +22,8 @@ from fastmetrics.inputs.labels import (
     to_label_list,
     to_labels,
 )
+from fastmetrics.inputs.containers import Column, is_sparse, unwrap
 from fastmetrics.inputs.options import check_pos_label
-from fastmetrics.kernels.jit import Array
 
 
 def read_single_labels(

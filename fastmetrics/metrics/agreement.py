@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.formulas import agreement
 from fastmetrics.formulas.rates import binary_cells
-from fastmetrics.inputs.labels import to_label_list
+from fastmetrics.inputs.classes import to_label_list
 from fastmetrics.inputs.targets import read_single_labels, require_binary
 from fastmetrics.metrics.confusion import warn_of_single_class
 from fastmetrics.metrics.glossary import documented

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import warn
 from fastmetrics.formulas import agreement, rates
-from fastmetrics.inputs.labels import to_label_list
+from fastmetrics.inputs.classes import to_label_list
 from fastmetrics.inputs.options import check_flag, check_pos_label
 from fastmetrics.inputs.targets import read_single_labels
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.labelled import Labelled
 from fastmetrics.states.counts import Table, count_table

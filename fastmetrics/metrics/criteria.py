@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels import losses
 from fastmetrics.formulas import losses as formulas
-from fastmetrics.kernels import losses
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.regression import scalar_or_array
 from fastmetrics.metrics.targets import (

@@ -7,13 +7,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import warn
 from fastmetrics.formulas import areas
 from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector, to_weights
-from fastmetrics.inputs.labels import Encoded, encode, to_labels
+from fastmetrics.inputs.classes import Encoded, encode, to_labels
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.inputs.targets import require_binary, resolve_positive
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.ranks import Curve, rank
 from fastmetrics.states.sums import trapezoids

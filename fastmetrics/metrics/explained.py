@@ -4,9 +4,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels import losses
 from fastmetrics.formulas import losses as formulas
 from fastmetrics.inputs.options import check_number
-from fastmetrics.kernels import losses
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.regression import scalar_or_array
 from fastmetrics.metrics.targets import (

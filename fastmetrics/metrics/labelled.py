@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.inputs.arrays import require_finite, require_some_weight
 from fastmetrics.inputs.targets import read_labels, to_column_list
-from fastmetrics.kernels.jit import Array
 from fastmetrics.states.counts import Counts, count_agreement, count_classes
 from fastmetrics.states.indicators import count_by_label, count_by_row
 

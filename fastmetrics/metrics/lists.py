@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels import matrices
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.formulas import areas
 from fastmetrics.formulas.arithmetic import divide
 from fastmetrics.inputs.arrays import count_rows, require_same_shape, to_numbers, to_weights
@@ -13,8 +15,6 @@ from fastmetrics.inputs.containers import is_sparse
 from fastmetrics.inputs.options import check_flag, check_integer, check_number, refuse_option
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.inputs.targets import to_indicator
-from fastmetrics.kernels import matrices
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.matrices import areas_by_row, discounted_gains, row_terms
 from fastmetrics.states.sums import sum_rows

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError, warn
 from fastmetrics.formulas import losses as formulas
 from fastmetrics.inputs.options import check_flag, check_integer
 from fastmetrics.inputs.targets import align_with_columns
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics import scored
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.calibration import MAX_BINS, sum_gaps

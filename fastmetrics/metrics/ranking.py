@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels import matrices
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.formulas import areas as formulas
 from fastmetrics.formulas.arithmetic import weighted_mean
 from fastmetrics.inputs.arrays import (
@@ -18,7 +20,7 @@ from fastmetrics.inputs.arrays import (
     to_vector_or_matrix,
     to_weights,
 )
-from fastmetrics.inputs.labels import Encoded, encode
+from fastmetrics.inputs.classes import Encoded, encode
 from fastmetrics.inputs.options import check_choice, check_number, check_pos_label, refuse_option
 from fastmetrics.inputs.scores import orderable, rounding
 from fastmetrics.inputs.targets import (
@@ -27,8 +29,6 @@ from fastmetrics.inputs.targets import (
     resolve_positive,
     to_indicator,
 )
-from fastmetrics.kernels import matrices
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.matrices import areas_by_row, row_terms
 from fastmetrics.states.ranks import Areas, rank

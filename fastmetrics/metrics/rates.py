@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.formulas import rates
 from fastmetrics.formulas.arithmetic import mean_of_defined
 from fastmetrics.formulas.rates import Rate
 from fastmetrics.inputs.options import refuse_option
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.labelled import Labelled
 

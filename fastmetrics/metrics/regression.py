@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.cpu.kernels import losses
 from fastmetrics.formulas import losses as formulas
 from fastmetrics.inputs.arrays import require_finite
 from fastmetrics.inputs.options import check_number
-from fastmetrics.kernels import losses
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.targets import (
     checked_sums,

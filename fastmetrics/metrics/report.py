@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.errors import warn
 from fastmetrics.formulas import rates
+from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
-from fastmetrics.inputs.labels import encode
 from fastmetrics.inputs.options import check_flag, check_integer
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.labelled import Labelled

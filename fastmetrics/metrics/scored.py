@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels import losses, matrices
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import undefined, warn
 from fastmetrics.inputs.arrays import (
     count_rows,
@@ -13,7 +15,14 @@ from fastmetrics.inputs.arrays import (
     to_vector_or_matrix,
     to_weights,
 )
-from fastmetrics.inputs.labels import Encoded, encode, holds_text, preview, to_label_list, to_labels
+from fastmetrics.inputs.classes import (
+    Encoded,
+    encode,
+    holds_text,
+    preview,
+    to_label_list,
+    to_labels,
+)
 from fastmetrics.inputs.options import check_integer
 from fastmetrics.inputs.scores import epsilon, orderable, require_probabilities, rounding
 from fastmetrics.inputs.targets import (
@@ -24,8 +33,6 @@ from fastmetrics.inputs.targets import (
     resolve_positive,
     to_indicator,
 )
-from fastmetrics.kernels import losses, matrices
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.ranking import require_score_matrix, require_score_vector
 from fastmetrics.states.matrices import row_terms
 from fastmetrics.states.sums import Sums, Terms, sum_terms

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels import losses
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.sums import Term
 from fastmetrics.inputs.arrays import (
     count_rows,
     require_finite,
@@ -13,9 +16,6 @@ from fastmetrics.inputs.arrays import (
     to_weights,
 )
 from fastmetrics.inputs.options import is_number, refuse_option
-from fastmetrics.kernels import losses
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.sums import Term
 from fastmetrics.states.sums import Sums, sum_terms
 
 _SAFE_SCATTER = 1e-270  # squares below this may have lost digits to underflow

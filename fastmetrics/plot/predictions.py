@@ -13,9 +13,9 @@ from fastmetrics.catalogue.rank_needs import Curves
 from fastmetrics.catalogue.sum_needs import BinnedGaps, single_output
 from fastmetrics.catalogue.task import Settings
 from fastmetrics.catalogue.view import View
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.evaluation.finishing import apply_formulas, true_classes
 from fastmetrics.evaluation.models import UNNAMED, open_view, prepare
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics import confusion
 from fastmetrics.metrics.probabilities import calibration_error
 from fastmetrics.plot.canvas import GUIDE, axes, literal

@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.inputs.arrays import require_finite, require_total_weight
-from fastmetrics.inputs.scores import require_probabilities
-from fastmetrics.kernels.calibration import add_gaps, write_bins
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import (
+from fastmetrics.engines.cpu.kernels.calibration import add_gaps, write_bins
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT64,
     INT32,
@@ -17,6 +15,8 @@ from fastmetrics.kernels.rows import (
     feed_spans,
     float_dtype,
 )
+from fastmetrics.inputs.arrays import require_finite, require_total_weight
+from fastmetrics.inputs.scores import require_probabilities
 
 MAX_BINS = 1_000_000
 

@@ -8,17 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.inputs.arrays import require_finite, require_some_weight
-from fastmetrics.inputs.containers import Column
-from fastmetrics.inputs.labels import (
-    Encoded,
-    encode,
-    label_dtype,
-    locate,
-    preview,
-    unite,
-)
-from fastmetrics.kernels.counts import (
+from fastmetrics.engines.cpu.kernels.counts import (
     LARGEST_DIRECT_LABEL,
     MARGIN_FIELDS,
     NOT_A_LABEL,
@@ -30,8 +20,18 @@ from fastmetrics.kernels.counts import (
     reduce_table,
     widen_range,
 )
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import FLOAT64, count_spans, feed_spans
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.rows import FLOAT64, count_spans, feed_spans
+from fastmetrics.inputs.arrays import require_finite, require_some_weight
+from fastmetrics.inputs.classes import (
+    Encoded,
+    encode,
+    label_dtype,
+    locate,
+    preview,
+    unite,
+)
+from fastmetrics.inputs.containers import Column
 
 MAX_TABLE_CLASSES = 1 << 15  # 8 GiB of cells
 SMALL_ROWS = 4 * TILE_ROWS  # up to here, a guess at the labels' range beats a look at it

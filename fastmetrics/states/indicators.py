@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.indicators import FN, FP, TN, TP, count_dense, count_sparse
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.rows import FLOAT64, INT32, INT64, count_spans, map_spans, plain
 from fastmetrics.inputs.arrays import require_finite, require_some_weight
-from fastmetrics.kernels.indicators import FN, FP, TN, TP, count_dense, count_sparse
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import FLOAT64, INT32, INT64, count_spans, map_spans, plain
 from fastmetrics.states.counts import Counts
 
 

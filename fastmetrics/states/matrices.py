@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmetrics.inputs.arrays import require_finite
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.matrices import (
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.matrices import (
     FINDINGS,
     NOT_FINITE,
     OUTSIDE_UNIT,
@@ -14,8 +13,8 @@ from fastmetrics.kernels.matrices import (
     RowTerm,
     row_terms_kernel,
 )
-from fastmetrics.kernels.ranks import AREA_FIELDS, discount_gains
-from fastmetrics.kernels.rows import (
+from fastmetrics.engines.cpu.kernels.ranks import AREA_FIELDS, discount_gains
+from fastmetrics.engines.cpu.rows import (
     BLOCK_CELLS,
     BOOL,
     FLOAT64,
@@ -26,6 +25,7 @@ from fastmetrics.kernels.rows import (
     map_spans,
     plain,
 )
+from fastmetrics.inputs.arrays import require_finite
 from fastmetrics.states.ranks import Areas, list_areas, rank_lists, refuse_ranking
 
 

@@ -5,10 +5,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.quantiles import (
+    ABOVE,
+    BELOW,
+    INSIDE,
+    KEPT,
+    keep_between,
+    read_quantiles,
+)
+from fastmetrics.engines.cpu.rows import FLOAT64, count_spans, feed, float_dtype, map_spans, plain
 from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.quantiles import ABOVE, BELOW, INSIDE, KEPT, keep_between, read_quantiles
-from fastmetrics.kernels.rows import FLOAT64, count_spans, feed, float_dtype, map_spans, plain
 from fastmetrics.states.ranks import rank, rank_lists, spread_rows
 
 NARROWING_ROWS = 1 << 14  # from here, a sample first brackets the quantile

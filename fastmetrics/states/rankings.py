@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.quantiles import read_quantiles
-from fastmetrics.kernels.ranks import AREA_FIELDS, NEGATIVE, collapse_runs, sum_areas
-from fastmetrics.kernels.rows import FLOAT64, plain
-from fastmetrics.kernels.threads import run_tasks
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
+from fastmetrics.engines.cpu.kernels.ranks import AREA_FIELDS, NEGATIVE, collapse_runs, sum_areas
+from fastmetrics.engines.cpu.rows import FLOAT64, plain
+from fastmetrics.engines.threads import run_tasks
 from fastmetrics.states.ranks import (
     ONE_LIST_ROWS,
     Curve,

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
-from fastmetrics.kernels import keys as packing
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.ranks import (
+from fastmetrics.engines.cpu.kernels import keys as packing
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.ranks import (
     AREA_FIELDS,
     NEGATIVE,
     count_wins,
@@ -18,7 +17,8 @@ from fastmetrics.kernels.ranks import (
     trace_runs,
     write_rivals,
 )
-from fastmetrics.kernels.rows import (
+from fastmetrics.engines.cpu.kernels.sorting import sort_buckets, sort_scratch
+from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT64,
     INT64,
@@ -28,8 +28,8 @@ from fastmetrics.kernels.rows import (
     is_plain,
     plain,
 )
-from fastmetrics.kernels.sorting import sort_buckets, sort_scratch
-from fastmetrics.kernels.threads import run_tasks
+from fastmetrics.engines.threads import run_tasks
+from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
 
 ONE_LIST_ROWS = 1 << 16  # up to here, all rows are sorted in cache at once
 BUCKET_ROWS = 1 << 13

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.inputs.labels import Encoded, encode, unite
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rounds import add_round_moments, add_votes, read_votes
-from fastmetrics.kernels.rows import (
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.rounds import add_round_moments, add_votes, read_votes
+from fastmetrics.engines.cpu.rows import (
     FLOAT64,
     INT32,
     count_spans,
@@ -16,6 +15,7 @@ from fastmetrics.kernels.rows import (
     map_spans,
     plain,
 )
+from fastmetrics.inputs.classes import Encoded, encode, unite
 
 
 class RowTerms(NamedTuple):

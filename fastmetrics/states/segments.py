@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.counts import HIT
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.partition import count_codes, place_rows
+from fastmetrics.engines.cpu.kernels.sums import FIELDS, segment_sums_kernel
+from fastmetrics.engines.cpu.rows import FLOAT64, INT32, count_spans, feed_spans, map_spans, plain
+from fastmetrics.engines.threads import run_tasks
+from fastmetrics.inputs.classes import Encoded
 from fastmetrics.inputs.containers import Categories, is_sparse
-from fastmetrics.inputs.labels import Encoded
-from fastmetrics.kernels.counts import HIT
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.partition import count_codes, place_rows
-from fastmetrics.kernels.rows import FLOAT64, INT32, count_spans, feed_spans, map_spans, plain
-from fastmetrics.kernels.sums import FIELDS, segment_sums_kernel
-from fastmetrics.kernels.threads import run_tasks
 from fastmetrics.states.counts import code_cells
 from fastmetrics.states.sums import Terms, fill_sums, merged_sums, term_dtypes
 

@@ -5,10 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.inputs.arrays import require_finite, require_total_weight
-from fastmetrics.kernels import losses
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.rows import (
+from fastmetrics.engines.cpu.kernels import losses
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.kernels.sums import (
+    FIELDS,
+    MASS,
+    WEIGHT,
+    Term,
+    add_trapezoids,
+    merge_sums,
+    raise_largest_error,
+    sums_kernel,
+    terms_kernel,
+)
+from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT32,
     FLOAT64,
@@ -20,17 +30,7 @@ from fastmetrics.kernels.rows import (
     feed_spans,
     float_dtype,
 )
-from fastmetrics.kernels.sums import (
-    FIELDS,
-    MASS,
-    WEIGHT,
-    Term,
-    add_trapezoids,
-    merge_sums,
-    raise_largest_error,
-    sums_kernel,
-    terms_kernel,
-)
+from fastmetrics.inputs.arrays import require_finite, require_total_weight
 
 _ALL_FLOAT64 = (FLOAT64,) * 3
 

@@ -13,16 +13,16 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastmetrics.catalogue.rank_needs import Ranked
 from fastmetrics.catalogue.reading import LABEL, SCORE
 from fastmetrics.catalogue.requests import Request
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError, undefined_as_nan
 from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.inference.bootstrap import standard_error
 from fastmetrics.inference.refitting import FitError, all_rows, features, indexable, seeded_clone
 from fastmetrics.inference.replicates import entropy_from
 from fastmetrics.inputs.arrays import count_rows, flatten_column
+from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
-from fastmetrics.inputs.labels import encode
 from fastmetrics.inputs.targets import resolve_positive
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.progress import progress
 from fastmetrics.tuning import verdicts

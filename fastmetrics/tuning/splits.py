@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.inference.replicates import entropy_from
 from fastmetrics.inputs.options import check_integer
-from fastmetrics.kernels.jit import Array
 
 
 def split_rows(

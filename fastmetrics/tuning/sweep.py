@@ -12,6 +12,7 @@ from fastmetrics.catalogue.needs import Cells, Context
 from fastmetrics.catalogue.reading import LABEL, Reading
 from fastmetrics.catalogue.requests import Request, is_catalogued
 from fastmetrics.catalogue.task import Settings
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.inputs.arrays import (
     count_rows,
     require_finite,
@@ -20,10 +21,9 @@ from fastmetrics.inputs.arrays import (
     to_vector,
     to_weights,
 )
+from fastmetrics.inputs.classes import Encoded, encode, holds_text
 from fastmetrics.inputs.containers import to_array
-from fastmetrics.inputs.labels import Encoded, encode, holds_text
 from fastmetrics.inputs.options import refuse_option
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics import agreement
 from fastmetrics.metrics.curves import trace
 from fastmetrics.metrics.glossary import documented

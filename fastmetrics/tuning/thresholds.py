@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from fastmetrics.catalogue.reading import LABEL
 from fastmetrics.catalogue.requests import Request
 from fastmetrics.catalogue.task import Settings
+from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.errors import InvalidArgumentError, undefined_as_nan
 from fastmetrics.inputs.options import check_number
 from fastmetrics.inputs.targets import require_binary, resolve_positive
-from fastmetrics.kernels.jit import Array
 from fastmetrics.metrics.curves import read_scored, trace
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.states.ranks import Curve

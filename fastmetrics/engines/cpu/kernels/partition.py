@@ -1,7 +1,7 @@
 """A stable counting sort of row numbers by group. Codes are below the number of counters."""
 
-from fastmetrics.kernels.jit import Array, Out, kernel
-from fastmetrics.kernels.primitives import unsigned
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
+from fastmetrics.engines.cpu.kernels.primitives import unsigned
 
 
 @kernel

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, helper, kernel, specialised
-from fastmetrics.kernels.primitives import (
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel, specialised
+from fastmetrics.engines.cpu.kernels.primitives import (
     add_unordered,
     from_bits,
     to_bits,
 )
-from fastmetrics.kernels.views import column_part, part, value_at
+from fastmetrics.engines.cpu.kernels.views import column_part, part, value_at
 
 Term = Callable[[float, float, float], float]
 

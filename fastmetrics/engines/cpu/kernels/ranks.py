@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, helper, kernel
-from fastmetrics.kernels.keys import score_of
-from fastmetrics.kernels.primitives import (
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.keys import score_of
+from fastmetrics.engines.cpu.kernels.primitives import (
     add_unordered,
     select,
     unsigned,
 )
-from fastmetrics.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 AREA_FIELDS = 5
 POSITIVE, NEGATIVE, WON, TIED, PRECISION = range(AREA_FIELDS)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, kernel
-from fastmetrics.kernels.primitives import add_unordered, unsigned
-from fastmetrics.kernels.views import column_part, part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
+from fastmetrics.engines.cpu.kernels.primitives import add_unordered, unsigned
+from fastmetrics.engines.cpu.kernels.views import column_part, part, stack_array, value_at
 
 _TILE_ROWS = 128  # a tile of a few dozen columns stays in the first-level cache
 

@@ -7,13 +7,13 @@ each cell. The lowest bit of a key is a label, which the order ignores.
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, OptionalOut, Out, helper, kernel
-from fastmetrics.kernels.primitives import (
+from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.primitives import (
     bit_length,
     select,
     unsigned,
 )
-from fastmetrics.kernels.views import part
+from fastmetrics.engines.cpu.kernels.views import part
 
 FULL_CELL = 20
 _MAX_CELL_BITS = 16

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from fastmetrics.kernels.jit import Array, Out, helper, helper_by_type, kernel
-from fastmetrics.kernels.primitives import (
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, helper_by_type, kernel
+from fastmetrics.engines.cpu.kernels.primitives import (
     add_unordered,
     select,
     unsigned,
 )
-from fastmetrics.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 NOT_A_LABEL = 2**62
 LARGEST_DIRECT_LABEL = 2**52  # every dtype's conversion keeps smaller labels exact

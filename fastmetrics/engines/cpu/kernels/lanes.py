@@ -5,11 +5,11 @@ Row i counts ``frequencies[units[i], lane]`` times in a lane.
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, helper, kernel
-from fastmetrics.kernels.losses import pinball
-from fastmetrics.kernels.primitives import prefetch, unsigned
-from fastmetrics.kernels.ranks import NEGATIVE, POSITIVE, PRECISION, WON, run_areas
-from fastmetrics.kernels.views import value_at
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.losses import pinball
+from fastmetrics.engines.cpu.kernels.primitives import prefetch, unsigned
+from fastmetrics.engines.cpu.kernels.ranks import NEGATIVE, POSITIVE, PRECISION, WON, run_areas
+from fastmetrics.engines.cpu.kernels.views import value_at
 
 _AHEAD = 12  # rows in sorted order lie anywhere, so their frequencies are fetched early
 

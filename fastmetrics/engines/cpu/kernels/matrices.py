@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, helper, kernel, specialised
-from fastmetrics.kernels.losses import surprise
-from fastmetrics.kernels.primitives import add_unordered, select, unsigned
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel, specialised
+from fastmetrics.engines.cpu.kernels.losses import surprise
+from fastmetrics.engines.cpu.kernels.primitives import add_unordered, select, unsigned
 
 RowTerm = Callable[[Any, Array, float], float]
 

@@ -6,9 +6,9 @@ pass checks its inputs.
 
 import math
 
-from fastmetrics.kernels.elementary import exp, log, log_of_normal
-from fastmetrics.kernels.jit import helper
-from fastmetrics.kernels.primitives import multiply_add, select
+from fastmetrics.engines.cpu.kernels.elementary import exp, log, log_of_normal
+from fastmetrics.engines.cpu.kernels.jit import helper
+from fastmetrics.engines.cpu.kernels.primitives import multiply_add, select
 
 # Within this relative error a deviance cancels badly, and its series takes over.
 _NEAR = 1 / 16

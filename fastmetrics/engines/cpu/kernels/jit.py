@@ -11,7 +11,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
-from fastmetrics.kernels.cache import KernelCache
+from fastmetrics.engines.cpu.kernels.cache import KernelCache
 
 Array: TypeAlias = NDArray[Any]
 # The only arrays that a kernel may write. All others are compiled as read-only.

@@ -10,13 +10,13 @@ import numpy as np
 from fastmetrics.catalogue.reading import LABEL, VALUE
 from fastmetrics.catalogue.requests import Request
 from fastmetrics.catalogue.task import as_array
+from fastmetrics.cli.headers import FileError, Wanted
+from fastmetrics.cli.models import Models, is_near_one, joined_by_class
+from fastmetrics.cli.numbers import DecimalMarks, read_numbers, require_present
+from fastmetrics.cli.sources import Batch, Key, Source
+from fastmetrics.cli.vocabulary import Fractional, Label, Spellings, Vocabulary, meaning
+from fastmetrics.inputs.classes import preview
 from fastmetrics.inputs.containers import Categories
-from fastmetrics.inputs.labels import preview
-from fastmetrics.report.headers import FileError, Wanted
-from fastmetrics.report.labels import Fractional, Label, Spellings, Vocabulary, meaning
-from fastmetrics.report.models import Models, is_near_one, joined_by_class
-from fastmetrics.report.numbers import DecimalMarks, read_numbers, require_present
-from fastmetrics.report.sources import Batch, Key, Source
 
 MANY_CLASSES = 20  # more whole numbers than this may as well be quantities
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, helper, kernel
-from fastmetrics.kernels.primitives import unsigned
-from fastmetrics.kernels.views import stack_array
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.primitives import unsigned
+from fastmetrics.engines.cpu.kernels.views import stack_array
 
 BLOCK_UNITS = 512
 

@@ -136,9 +136,9 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 
 def _report(options: argparse.Namespace) -> None:
     require_extra("report", "duckdb", "pyarrow")
-    from fastmetrics.report.analysis import analyse
-    from fastmetrics.report.headers import FileError
-    from fastmetrics.report.sources import expand
+    from fastmetrics.cli.analysis import analyse
+    from fastmetrics.cli.headers import FileError
+    from fastmetrics.cli.sources import expand
 
     try:
         for metric in options.metrics or ():

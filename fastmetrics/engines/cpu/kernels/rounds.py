@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, kernel
-from fastmetrics.kernels.primitives import unsigned
-from fastmetrics.kernels.views import column_part, part, value_at
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
+from fastmetrics.engines.cpu.kernels.primitives import unsigned
+from fastmetrics.engines.cpu.kernels.views import column_part, part, value_at
 
 _TILE_ROWS = 1024
 

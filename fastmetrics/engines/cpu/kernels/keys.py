@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, OptionalOut, Out, helper, kernel
-from fastmetrics.kernels.primitives import (
+from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.primitives import (
     from_bits,
     keep_scalar,
     prefetch,
@@ -20,7 +20,7 @@ from fastmetrics.kernels.primitives import (
     to_bits,
     unsigned,
 )
-from fastmetrics.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 MAX_KEY = 2**63 - 1
 MIN_KEY = -(2**63)

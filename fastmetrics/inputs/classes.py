@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.inputs.arrays import NUMBER_TYPES, is_missing, require_vector
-from fastmetrics.inputs.containers import Categories, Column, refuse_missing, to_array, unwrap
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.labels import mark_ones, mark_present, number_distinct, translate
-from fastmetrics.kernels.rows import (
+from fastmetrics.engines.cpu.kernels.encoding import (
+    mark_ones,
+    mark_present,
+    number_distinct,
+    translate,
+)
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT32,
     FLOAT64,
@@ -24,7 +26,10 @@ from fastmetrics.kernels.rows import (
     feed_spans,
     map_spans,
 )
-from fastmetrics.kernels.threads import get_num_threads
+from fastmetrics.engines.threads import get_num_threads
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.inputs.arrays import NUMBER_TYPES, is_missing, require_vector
+from fastmetrics.inputs.containers import Categories, Column, refuse_missing, to_array, unwrap
 
 NATIVE_LABEL_DTYPES = frozenset([BOOL, np.dtype(np.uint8), INT32, INT64, FLOAT32, FLOAT64])
 FEW_CLASSES = 512  # the first hash table holds this many

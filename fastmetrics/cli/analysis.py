@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.catalogue.task import Settings, Truth, as_array
+from fastmetrics.cli.dataset import Dataset, Rows
 from fastmetrics.evaluation.accumulator import Accumulator
 from fastmetrics.evaluation.digests import digest, models_in
 from fastmetrics.evaluation.models import default_metrics
 from fastmetrics.progress import progress
 from fastmetrics.report.content import Report
-from fastmetrics.report.dataset import Dataset, Rows
 
 
 def _metrics(batches: Iterable[Rows], data: Dataset, chosen: list[str] | None) -> list[str]:

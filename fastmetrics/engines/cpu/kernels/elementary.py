@@ -5,8 +5,8 @@
 
 import math
 
-from fastmetrics.kernels.jit import helper
-from fastmetrics.kernels.primitives import from_bits, multiply_add, select, to_bits
+from fastmetrics.engines.cpu.kernels.jit import helper
+from fastmetrics.engines.cpu.kernels.primitives import from_bits, multiply_add, select, to_bits
 
 _LN2 = math.log(2)
 _LN2_TAIL = 2.3190468138462996e-17  # ln 2 minus its float64

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from fastmetrics.report.headers import CLASS_SEPARATORS
-from fastmetrics.report.sources import Key
+from fastmetrics.cli.headers import CLASS_SEPARATORS
+from fastmetrics.cli.sources import Key
 
 # Each model's columns, by the class that each is for; "" for a lone column.
 Models = dict[str, dict[str, Key]]

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.inputs.containers import Categories
-from fastmetrics.report.numbers import (
+from fastmetrics.cli.numbers import (
     COMMA,
     MISSING,
     PATTERNS,
@@ -19,7 +18,8 @@ from fastmetrics.report.numbers import (
     DecimalMarks,
     require_present,
 )
-from fastmetrics.report.sources import Batch, Key, as_numpy
+from fastmetrics.cli.sources import Batch, Key, as_numpy
+from fastmetrics.inputs.containers import Categories
 
 MAX_SPELLINGS = 100_000
 _HEAD = 1024

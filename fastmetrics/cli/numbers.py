@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.report.sources import Batch, Key, as_numpy
+from fastmetrics.cli.sources import Batch, Key, as_numpy
 
 POINT, COMMA = ".", ","
 MISSING = frozenset(["", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "?", "-", "--", "."])

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, OptionalOut, Out, helper, kernel
-from fastmetrics.kernels.keys import is_usable, score_of
-from fastmetrics.kernels.primitives import add_unordered, select, unsigned
-from fastmetrics.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.keys import is_usable, score_of
+from fastmetrics.engines.cpu.kernels.primitives import add_unordered, select, unsigned
+from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 BELOW, INSIDE, ABOVE, KEPT = range(4)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, Out, helper, kernel
-from fastmetrics.kernels.primitives import select, unsigned
-from fastmetrics.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.primitives import select, unsigned
+from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 _TILE_ROWS = 512
 

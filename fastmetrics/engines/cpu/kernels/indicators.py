@@ -6,9 +6,9 @@ receives each row's unweighted (tp, fp, fn).
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array, OptionalOut, Out, kernel
-from fastmetrics.kernels.primitives import unsigned
-from fastmetrics.kernels.views import value_at
+from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, kernel
+from fastmetrics.engines.cpu.kernels.primitives import unsigned
+from fastmetrics.engines.cpu.kernels.views import value_at
 
 TN, FP, FN, TP = range(4)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastmetrics.kernels.counts import TILE_ROWS, stray_bits
-from fastmetrics.kernels.jit import Array, Out, kernel
-from fastmetrics.kernels.primitives import bit_length, keep_scalar, unsigned
-from fastmetrics.kernels.views import part
+from fastmetrics.engines.cpu.kernels.counts import TILE_ROWS, stray_bits
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
+from fastmetrics.engines.cpu.kernels.primitives import bit_length, keep_scalar, unsigned
+from fastmetrics.engines.cpu.kernels.views import part
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 

@@ -19,7 +19,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.report.headers import HEADER_LINES, FileError, Wanted, find_header, locate_columns
+from fastmetrics.cli.headers import HEADER_LINES, FileError, Wanted, find_header, locate_columns
 
 BATCH_ROWS = 1_000_000
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastmetrics.kernels.jit import Array
-from fastmetrics.kernels.threads import run_tasks
+from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.engines.threads import run_tasks
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

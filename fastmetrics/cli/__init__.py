@@ -1,0 +1,1 @@
+"""The `fastmetrics` command, and reading files for it."""

@@ -1,0 +1,1 @@
+"""Engines: the loops over rows that fill states. They know no metric names."""

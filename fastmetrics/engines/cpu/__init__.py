@@ -1,0 +1,1 @@
+"""The CPU engine: Numba kernels, and the code that spreads them over threads."""
