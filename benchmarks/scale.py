@@ -168,8 +168,7 @@ def command() -> Lines:
     from sklearn import metrics as sk
 
     from benchmarks.demo import predictions
-    from fastmetrics.catalogue.entries import CATALOGUE
-    from fastmetrics.catalogue.requests import NAMES
+    from fastmetrics.metrics.definition import LABELS, METRIC_NAMES
 
     with tempfile.TemporaryDirectory() as folder:
         small, large, huge, out = (
@@ -194,11 +193,11 @@ def command() -> Lines:
         seconds, report = _command(large, *models, "-o", out)[0], json.loads(out.read_text())
         drawn = np.random.default_rng(0).integers(0, 10**6, 10**6)
         y, scores = (rows[name].to_numpy()[drawn] for name in "ya")
-        entries = [CATALOGUE[NAMES[record["metric"]][0]] for record in report["results"]]
+        entries = [METRIC_NAMES[record["metric"]][0] for record in report["results"]]
         calls = [
             (
                 getattr(sk, e.function.__name__),
-                1 * (scores >= 0.5) if e.takes == "label" else scores,
+                1 * (scores >= 0.5) if e.takes == LABELS else scores,
             )
             for e in entries
         ]

@@ -8,11 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmetrics.catalogue.entries import CATALOGUE
-from fastmetrics.catalogue.reading import LABEL, SCORE
 from fastmetrics.engines.cpu.rows import SPAN_CELLS
 from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.metrics.curves import auc
+from fastmetrics.metrics.definition import LABELS, METRICS, VALUES
 
 _REQUIRED = {"beta": 2.0, "n_features": 1, "noise_variance": 1.0}
 
@@ -42,13 +41,13 @@ def warmup() -> None:
 def _exercise(rng: np.random.Generator, rows: int, dtype: str, weights: np.ndarray | None) -> None:
     binary, classes = np.arange(rows) % 2, np.arange(rows) % 4
     scores, matrix = rng.uniform(0.1, 0.9, rows).astype(dtype), np.full((rows, 4), 0.25, dtype)
-    for name, entry in CATALOGUE.items():
+    for name, entry in METRICS.items():
         call = functools.partial(_call, entry.function, sample_weight=weights)
-        if entry.takes == LABEL:
+        if entry.takes == LABELS:
             call(binary, binary)
-        elif entry.takes == SCORE:
+        elif entry.takes.kind == "score":
             call(binary, scores)
-        elif not entry.ranks_rows:
+        elif entry.takes == VALUES:
             call(scores, scores[::-1].copy(), power=1.5)
         if name in ("f1_score", "confusion_matrix"):
             for labels in (classes, classes.astype("U1"), classes.astype("U2")):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fastmetrics as fm
-from fastmetrics.catalogue.entries import CATALOGUE
+from fastmetrics.metrics.definition import METRICS
 
 
 def _exact(values):
@@ -58,7 +58,7 @@ class Case(NamedTuple):
 
     @property
     def function(self):
-        return getattr(fm, self.name, None) or CATALOGUE[self.name].function
+        return getattr(fm, self.name, None) or METRICS[self.name].function
 
     @property
     def metric(self):
@@ -150,7 +150,7 @@ def _cases():
 
 
 CASES = list(_cases())
-CATALOGUED = [case for case in CASES if case.name in CATALOGUE]
+CATALOGUED = [case for case in CASES if case.name in METRICS]
 # One case for each metric and kind of data.
 BASIC = list({(case.name, case.kind): case for case in reversed(CASES)}.values())
 
@@ -171,3 +171,10 @@ def assert_close(actual, expected, tolerance=1e-12):
         assert actual.shape == expected.shape
         scale = np.maximum(1, np.abs(np.nan_to_num(expected, posinf=1, neginf=1)))
         np.testing.assert_allclose(actual / scale, expected / scale, rtol=0, atol=tolerance)
+
+
+def untied(case, p):
+    """Scores on which the plain top k breaks ties as tables do."""
+    if case.name != "top_k_accuracy_score":
+        return p
+    return p + 1e-9 if p.ndim == 1 else p - 1e-9 * np.arange(p.shape[1])

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.evaluation import accumulator
+from fastmetrics.evaluation import streams
 from tests.cases import assert_close, make, make_weights
 from tests.test_evaluate import assert_same_table
 
@@ -50,12 +50,14 @@ def test_an_interrupt_at_any_call_changes_nothing(stream):
     y, s = make("probabilities", 400)
     by, before = np.arange(400) // 100, pickle.dumps(stream)
     pickle.loads(before).update(y, s, by=by)  # compile first
-    state = stream._state
+    state = stream._stream
     for countdown in range(1, 10_000, 7):
         remaining = iter(range(countdown))
 
         def interrupt(frame, event, argument, remaining=remaining):
-            if "fastmetrics" in frame.f_code.co_filename and next(remaining, None) is None:
+            code = frame.f_code  # Python swallows what a generator raises while it is closed
+            ours = "fastmetrics" in code.co_filename and code.co_name != "<genexpr>"
+            if ours and next(remaining, None) is None:
                 raise KeyboardInterrupt
 
         sys.settrace(interrupt)
@@ -63,7 +65,7 @@ def test_an_interrupt_at_any_call_changes_nothing(stream):
             stream.update(y, s, by=by)
             break
         except KeyboardInterrupt:
-            assert stream._state is state
+            assert stream._stream is state
         finally:
             sys.settrace(None)
     assert countdown > 100
@@ -110,7 +112,7 @@ def test_weighted_weightless_and_unweighted_batches_mix():
 def test_a_batch_that_would_change_the_reading():
     either = fm.Accumulator("f1").update([0, 1], [0.0, 1.0]).update([1, 1], [0.9, 0.2])
     assert either.result().value("f1") == 0.8
-    labels = fm.Accumulator("f1", pos_label=2).update([1, 2], [1.0, 2.0])
+    labels = fm.Accumulator("f1", pos_label=2).update([1, 2] * 200, [1.0, 2.0] * 200)
     with pytest.raises(ValueError, match="read as labels"):
         labels.update([1, 2], [0.25, 0.75])
 
@@ -182,7 +184,7 @@ def test_a_batch_may_neither_hold_nor_predict_some_columns_class(columns):
 
 
 def test_batches_wait_for_their_classes_only_up_to_a_limit(monkeypatch):
-    monkeypatch.setattr(accumulator, "MAX_HELD_VALUES", 10)
+    monkeypatch.setattr(streams, "MAX_HELD_VALUES", 10)
     stream = fm.Accumulator("log_loss").update([0, 1], np.eye(3)[:2])
     with pytest.raises(ValueError, match="labels="):
         stream.update([0, 1], np.eye(3)[:2])

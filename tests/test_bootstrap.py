@@ -8,11 +8,11 @@ import scipy.stats
 
 import fastmetrics as fm
 from benchmarks import simulations
-from fastmetrics.catalogue.task import Settings
 from fastmetrics.inference.draws import Design
 from fastmetrics.inference.intervals import holm
 from fastmetrics.inference.replicates import Study
-from tests.cases import CATALOGUED, assert_close, make, make_weights
+from fastmetrics.inputs.reading import Settings
+from tests.cases import CATALOGUED, assert_close, make, make_weights, untied
 
 SCALAR = [
     c for c in CATALOGUED if isinstance(c(*make(c.kind, 40)), float) and c.name != "max_error"
@@ -27,13 +27,13 @@ def test_frequencies_equal_materialised_resamples(case, weighted):
     y, p = make(case.kind, 90, coarse=True)
     weights = make_weights(90) if weighted and case.weighs else None
     study = Study(y, p, case.metric, None, weights, np.arange(90) // 2, False, Settings())
-    views, units, design = study._sample(slice(0, 90))
+    sample, design = study.sample(0)
     frequencies = design.resamples(np.random.default_rng(0), 3)
-    for counts, got in zip(
-        frequencies.T, study._scorer(views, units, 90)(frequencies)[0, 0], strict=True
-    ):
-        rows = np.repeat(np.arange(90), counts[units])
-        assert_close(got, case(y[rows], p[rows], None if weights is None else weights[rows]))
+    for counts, got in zip(frequencies.T, study.scorer(sample)(frequencies)[0, 0], strict=True):
+        rows = np.repeat(np.arange(90), counts[sample.units])
+        assert_close(
+            got, case(y[rows], untied(case, p)[rows], None if weights is None else weights[rows])
+        )
 
 
 @pytest.mark.parametrize("strata", [[0, 7], [0, 1300], [0, 3, 700, 1500]])

@@ -326,7 +326,7 @@ def test_parquet_columns_that_differ_in_case_and_nested_ones(run, tmp_path):
 @pytest.mark.parametrize("resamples", [0, 20])
 def test_integer_risk_scores_are_ranked(run, resamples):
     risks = (A * 10).astype(int)
-    report = run(FRAME.assign(a=risks), f"--truth y --pred a --resamples {resamples}")
+    report = run(FRAME.assign(a=risks), f"--truth y --pred a --task binary --resamples {resamples}")
     assert_close(values(report), [fm.roc_auc_score(Y, risks), fm.average_precision_score(Y, risks)])
 
 

@@ -12,7 +12,8 @@ import pytest
 import scipy.sparse
 
 import fastmetrics as fm
-from fastmetrics.inputs.containers import to_array
+from fastmetrics.inputs.containers import to_array, unwrap
+from fastmetrics.inputs.frames import column_names, frame_columns, require_one_order
 from tests import reference
 from tests.cases import BASIC, Case, assert_close, make
 
@@ -239,3 +240,156 @@ def test_a_long_polars_frame(dtype):
     np.testing.assert_array_equal(to_array(frame, "y_pred"), values, strict=True)
     with pytest.raises(ValueError, match="missing values"):
         to_array(frame.shift(), "y_pred")
+
+
+def test_an_older_dlpack_producer():
+    class Older:
+        def __dlpack__(self, stream=None):
+            return np.arange(3.0).__dlpack__()
+
+    assert to_array(Older(), "y").tolist() == [0, 1, 2]
+
+
+def test_narrow_floats_are_widened():
+    torch = pytest.importorskip("torch")
+    for dtype in ("bfloat16", "float8_e4m3fn"):
+        plain = torch.tensor([0.5, 2]).to(getattr(torch, dtype))
+        for data in (plain, np.array([0.5, 2], getattr(ml_dtypes, dtype))):
+            np.testing.assert_array_equal(to_array(data, "y"), np.float32([0.5, 2]), strict=True)
+
+
+def dictionaries(*parts, ordered=False):
+    """A chunk for each list of values, whose rows are those that are not null."""
+    codes = ([i for i, value in enumerate(part) if value is not None] for part in parts)
+    return pa.chunked_array(
+        pa.DictionaryArray.from_arrays(pa.array(each, pa.int8()), part, ordered=ordered)
+        for each, part in zip(codes, parts, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [[f"{k}{i}" for i in range(100)] for k in "aba"],
+        [list(range(100)), list(range(50, 170))],
+        [["a", None], ["b", None, "a"]],
+        [["a", "b"], ["a", "b"]],
+    ],
+)
+def test_arrow_dictionaries_that_differ_by_chunk(parts):
+    data = dictionaries(*parts)
+    for each in (data, pd.Series(pd.arrays.ArrowExtensionArray(data)), pa.table({"y": data})):
+        assert to_array(each, "y").ravel().tolist() == data.to_pylist()
+    assert len(unwrap(pa.chunked_array([], data.type), "y")) == 0
+
+
+def test_ordered_categories():
+    order = ["low", "mid", "high"]
+    for data in (
+        pd.Series(pd.Categorical(["high", "low"], order, ordered=True)),
+        pl.Series(["high", "low"], dtype=pl.Enum(order)),
+        dictionaries(order, ordered=True).chunk(0)[1:],
+        dictionaries(["low", "high"], order, ordered=True),
+    ):
+        column = unwrap(data, "y")[:1]
+        assert (column.ordered, column.values.tolist()) == (True, order)
+    for data in (
+        pd.Categorical(order),
+        pl.Series(order),
+        pl.Series(order, dtype=pl.Categorical),
+        dictionaries(order),
+        dictionaries(order, order[::-1], ordered=True),
+        dictionaries(["low", "high"], ["mid"], ordered=True),
+    ):
+        assert unwrap(data, "y").ordered is False
+
+
+# The clocks go back between the first two, and the last is a nanosecond later.
+TIMES = pd.to_datetime(1730611800 * 10**9 + np.array([0, 3600 * 10**9, 0, 1]), utc=True).tz_convert(
+    "America/New_York"
+)
+
+
+@pytest.mark.parametrize(
+    ("keys", "wrap"),
+    [
+        *((TIMES, wrap) for wrap in (pd.Index, pd.Series, pd.Categorical, pl.Series, pa.array)),
+        (TIMES, lambda keys: pa.chunked_array([pa.array(keys[:1]), pa.array(keys[1:])])),
+        (TIMES, lambda keys: pa.array(keys).dictionary_encode()),
+        (pd.PeriodIndex(["2024Q2", "2024Q1", "2024Q2", "2023Q1"], freq="Q"), pd.Series),
+        (pd.IntervalIndex.from_tuples([(0, 2), (0, 1), (0, 2), (1, 2)], "left"), pd.Index),
+    ],
+)
+def test_keys_keep_their_type(keys, wrap):
+    column = unwrap(wrap(keys), "by")
+    assert len(set(column.values)) == len(column.values) == 3
+    assert list(map(str, column.expand())) == list(map(str, keys))
+    assert column.expand().tolist() == list(keys)
+    assert len(unwrap(wrap(keys[:0]), "by")) == 0
+    with pytest.raises(ValueError, match="missing"):
+        unwrap(wrap(keys.insert(1, None)), "by")
+
+
+@pytest.mark.parametrize("wrap", [pl.Series, pa.array])
+def test_zoned_times_without_pandas(monkeypatch, wrap):
+    coarse, fine = wrap(TIMES[:3].as_unit("us")), wrap(TIMES)
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    times = to_array(coarse, "by")
+    assert [f"{time:%H:%M%z}" for time in times] == ["01:30-0400", "01:30-0500", "01:30-0400"]
+    assert len(set(times)) == 2
+    assert len(set(to_array(fine, "by"))) == 3
+
+
+def test_columns_and_their_names():
+    columns = {"id": [2**60 + 1], "share": [0.5]}
+    frames = [each(columns) for each in (pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch)]
+    others = [pd.MultiIndex.from_frame(frames[0]), frames[0].to_records(index=False)]
+    for data in frames + others:
+        assert [to_array(each, "by").tolist() for each in frame_columns(data)] == [
+            *columns.values()
+        ]
+    assert {column_names(each) for each in frames} == {("id", "share")}
+    assert column_names(pd.DataFrame(np.eye(2), columns=[1, 0])) == (1, 0)
+    for data in (np.eye(2), [1], pd.Series([1]), pl.Series([1])):
+        assert frame_columns(data) is column_names(data) is None
+    for data in (pd.DataFrame(np.eye(2)), pd.DataFrame(np.eye(2))[[0, 1]], pl.DataFrame(np.eye(2))):
+        assert column_names(data) is None
+
+
+def test_missing_key_inside_a_multi_index():
+    by = pd.MultiIndex.from_arrays([[1, 1], ["a", None]])
+    with pytest.raises(ValueError, match="missing"):
+        fm.evaluate([0, 1], [0, 1], "accuracy", by=by)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "refused"),
+    [
+        (range(3), [2, 1, 0], True),
+        ([0, 1, 2], [2.0, 1.0, 0.0], True),
+        ([1, 1, 2], [1, 2, 1], True),
+        ([1, np.nan, 2], [np.nan, 1, 2], True),
+        (["a", 1, 2], [1, "a", 2], True),
+        (pd.CategoricalIndex(list("abc")), list("cab"), True),
+        (TIMES[1:], TIMES[:0:-1], True),
+        ([[1, 1, 2], list("aba")], [[1, 1, 2], list("baa")], True),
+        ([[1, 1, 2], list("aba")], [[1, 1, 2], list("baz")], False),
+        ([[1, 1, 2], list("aba")], [1, 2, 1], False),
+        (pd.CategoricalIndex(list("abc")), list("abc"), False),
+        (range(3), [0, 1, 2], False),
+        (range(3), [7, 1, 0], False),
+        ([1, 1, 2], [2, 2, 1], False),
+    ],
+)
+def test_one_index_in_two_orders(first, second, refused):
+    inputs = {
+        "y_true": pd.Series(0, [7, 8, 9]),
+        "a": pd.Series(0, first),
+        "by": np.zeros(3),
+        "b": pd.Series(0, second).to_frame(),
+    }
+    if refused:
+        with pytest.raises(ValueError, match="a and b have the same index"):
+            require_one_order(inputs)
+    else:
+        require_one_order(inputs)

@@ -12,8 +12,8 @@ import pytest
 from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
-from fastmetrics.errors import undefined_as_nan
-from tests.cases import CATALOGUED, assert_close, make, make_weights
+from fastmetrics.policy import TablePolicy
+from tests.cases import CATALOGUED, assert_close, make, make_weights, untied
 
 ROWS = 240
 each_case = pytest.mark.parametrize("case", CATALOGUED, ids=str)
@@ -49,7 +49,10 @@ def assert_same_table(actual, expected):
 def test_every_route_gives_one_value(case, weighted):
     y, p, groups, weights = data_for(case, weighted)
     metrics = {"it": case.metric}
-    assert_close(fm.evaluate(y, p, metrics, sample_weight=weights).value("it"), case(y, p, weights))
+    assert_close(
+        fm.evaluate(y, p, metrics, sample_weight=weights).value("it"),
+        case(y, untied(case, p), weights),
+    )
     cuts = [0, 0, 1, 7, 60, 61, 150, 239, ROWS]
     for by in (None, groups):
         whole = fm.evaluate(y, p, metrics, by=by, sample_weight=weights)
@@ -68,13 +71,16 @@ def test_every_route_gives_one_value(case, weighted):
 def in_the_same_terms(case, y, p, weights):
     """The plain function on one group, told the whole data's classes."""
     options, parameters = dict(case.options), inspect.signature(case.function).parameters
+    # Without labels, a class that is nowhere in a group has no precision, recall or F1 to average.
+    unseen = case.name.startswith(("precision_s", "recall", "f1", "fbeta", "jaccard"))
     if "labels" in parameters and case.kind not in ("multilabel", "label scores", "marked matrix"):
-        options.setdefault("labels", list(range(4 if case.kind in ("classes", "matrix") else 2)))
-    if "zero_division" in parameters:
-        options["zero_division"] = np.nan
-    with warnings.catch_warnings(), undefined_as_nan():
+        classes = range(4 if case.kind in ("classes", "matrix") else 2)
+        if not (unseen and options.get("average") == "macro"):
+            options.setdefault("labels", list(classes))
+    options.pop("zero_division", None)
+    with warnings.catch_warnings(), TablePolicy():
         warnings.simplefilter("ignore")
-        return case._replace(options=options)(y, p, weights)
+        return case._replace(options=options)(y, untied(case, p), weights)
 
 
 @quietly
@@ -294,9 +300,10 @@ def test_a_column_whose_class_never_occurs():
 
 def test_another_metric_never_changes_how_integers_are_read():
     y, p = [-1, 1, -1, 1], [0, 1, 0, 1]
-    assert fm.evaluate(y, p, "accuracy").value("accuracy") == fm.accuracy_score(y, p)
-    with pytest.raises(ValueError, match='kind="score"'):
-        fm.evaluate(y, p, ["accuracy", "roc_auc"])
+    assert fm.evaluate(y, p, "accuracy", kind="label").value("accuracy") == fm.accuracy_score(y, p)
+    for metrics in ("accuracy", ["accuracy", "roc_auc"]):
+        with pytest.raises(ValueError, match='kind="score"'):
+            fm.evaluate(y, p, metrics)
 
 
 def test_a_metrics_own_positive_class_reads_the_scores():

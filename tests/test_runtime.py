@@ -1,5 +1,6 @@
 """The thread pool and the disk cache, under the conditions that break Numba's own."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -71,9 +72,38 @@ def test_editing_a_callee_or_a_flag_recompiles(installed):
     settings = {"cwd": installed, "NUMBA_CACHE_DIR": installed / "cache", "NUMBA_BOUNDSCHECK": None}
     assert run(SCORE, **settings) == "2.5 compiled"
     assert run(SCORE, **{**settings, "NUMBA_BOUNDSCHECK": 1}) == "2.5 compiled"
-    losses = installed / "fastmetrics/engines/cpu/kernels/losses.py"
+    losses = installed / "fastmetrics/metrics/losses.py"
     losses.write_text(losses.read_text().replace("return (y - p) * (y - p)", "return 7.0"))
     assert run(SCORE, **settings) == "7.0 compiled"
+
+
+@pytest.mark.parametrize(("zipped", "sourceless"), [(True, False), (False, True), (True, True)])
+def test_a_new_release_recompiles_however_it_is_installed(installed, zipped, sourceless):
+    def release():
+        site = installed / "site"
+        shutil.copytree(installed / "fastmetrics", site / "fastmetrics", dirs_exist_ok=True)
+        if sourceless:
+            compileall.compile_dir(site, quiet=1, legacy=True, force=True)
+            for source in list(site.rglob("*.py")):
+                source.unlink()
+        path = shutil.make_archive(site, "zip", site) if zipped else site
+        return {"PYTHONPATH": path, "PYTHONSAFEPATH": 1}
+
+    settings = release() | {"NUMBA_CACHE_DIR": installed / "cache"}
+    assert [run(SCORE, **settings) for _ in range(2)] == ["2.5 compiled", "2.5 cached"]
+    losses = installed / "fastmetrics/metrics/losses.py"
+    losses.write_text(losses.read_text().replace("return (y - p) * (y - p)", "return 7.0"))
+    release()
+    assert run(SCORE, **settings) == "7.0 compiled"
+
+
+def test_no_cache_without_sources(tmp_path):
+    frozen = f"""
+    import importlib.resources, pathlib, numba
+    importlib.resources.files = lambda package: pathlib.Path({str(tmp_path)!r})
+    """
+    assert run(frozen + SCORE, NUMBA_CACHE_DIR=tmp_path) == "2.5 compiled"
+    assert not list(tmp_path.iterdir())
 
 
 def test_nowhere_to_write(installed):

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from benchmarks.jobs import peak_bytes
+from fastmetrics.engines.cpu import counts
+from fastmetrics.engines.cpu.encoding import FEW_CLASSES
 from fastmetrics.engines.cpu.kernels import elementary, ranks, sums
 from fastmetrics.engines.cpu.kernels.jit import Out, kernel
 from fastmetrics.engines.cpu.kernels.sorting import FULL_CELL
+from fastmetrics.engines.cpu.quantiles import NARROWING_ROWS
+from fastmetrics.engines.cpu.ranks import ONE_LIST_ROWS
 from fastmetrics.engines.cpu.rows import BLOCK_CELLS, SPAN_CELLS
-from fastmetrics.inputs.classes import FEW_CLASSES
-from fastmetrics.states import counts
-from fastmetrics.states.quantiles import NARROWING_ROWS
-from fastmetrics.states.ranks import ONE_LIST_ROWS
 from tests import reference
 from tests.cases import assert_close, make_weights
 

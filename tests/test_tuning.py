@@ -19,7 +19,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier
 
 import fastmetrics as fm
-from fastmetrics.errors import undefined_as_nan
+from fastmetrics.policy import TablePolicy
 from tests.cases import assert_close, make, make_weights
 from tests.test_against_sklearn import BITS, SCORES, rows_of
 from tests.test_runtime import run
@@ -135,7 +135,7 @@ def test_best_threshold_equals_brute_force(data, goal):
     counted = np.ones(len(y), bool) if weights is None else np.array(weights) > 0
     assume(len(set(y[counted])) == 2 and len(set(s[counted])) > 1)
     cuts = [np.inf, *np.unique(s[counted])[::-1]]
-    with undefined_as_nan():
+    with TablePolicy():
         values = np.array([metric(y, s >= cut, sample_weight=weights) for cut in cuts])
     first = np.argmax(direction * values >= np.nanmax(direction * values) - 1e-13)
     assert_close(
@@ -148,7 +148,7 @@ def test_best_threshold_equals_brute_force(data, goal):
 def test_pruning_a_long_curve_loses_nothing(metric, direction, signal):
     y = make("binary", 60_000)[0]
     s, weights = np.random.default_rng(0).normal(size=len(y)) + signal * y, make_weights(len(y))
-    with undefined_as_nan():
+    with TablePolicy():
         values, _ = fm.metric_at_thresholds(y, s, metric, sample_weight=weights)
         best = fm.best_threshold(y, s, metric, sample_weight=weights)
         assert direction * best.value >= np.nanmax(direction * values) - 1e-12

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.catalogue.entries import CATALOGUE
 from fastmetrics.engines.cpu.rows import SPAN_CELLS
+from fastmetrics.metrics.definition import METRICS
 from tests import reference
 from tests.cases import BASIC, CASES, assert_close, make, make_weights
 
@@ -25,7 +25,7 @@ def check(case, rows, weighted, coarse=False):
 
 
 def test_every_metric_in_the_catalogue_has_a_case():
-    assert set(CATALOGUE) <= {case.name for case in CASES}
+    assert set(METRICS) <= {case.name for case in CASES}
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.catalogue.task import Settings, Truth, as_array
 from fastmetrics.cli.dataset import Dataset, Rows
 from fastmetrics.evaluation.accumulator import Accumulator
-from fastmetrics.evaluation.digests import digest, models_in
-from fastmetrics.evaluation.models import default_metrics
+from fastmetrics.evaluation.models import default_metrics, survey_models
+from fastmetrics.inputs.classes import as_array
+from fastmetrics.inputs.reading import Settings
+from fastmetrics.inputs.surveys import joined
+from fastmetrics.inputs.tables import Truth
 from fastmetrics.progress import progress
 from fastmetrics.report.content import Report
 
@@ -19,18 +21,18 @@ from fastmetrics.report.content import Report
 def _metrics(batches: Iterable[Rows], data: Dataset, chosen: list[str] | None) -> list[str]:
     if chosen:
         return chosen
-    telling: list[dict[Any, Any]] = []
+    settings, seen = Settings.checked(**data.options), []
     for rows in batches:
-        columns: dict[Any, Any] = {(name,): each for name, each in rows.predictions.items()}
-        columns["y_true"] = rows.y
-        telling = [
-            digest([*telling, digest([{key: as_array(each) for key, each in columns.items()}])])
-        ]
-    settings = Settings.checked(
-        *(data.options.get(key) for key in ("labels", "pos_label", "threshold", "kind"))
+        truth = Truth(rows.y, None, None, False)
+        surveys = [truth.survey, *survey_models(truth, rows.predictions, settings, False).values()]
+        if data.is_regression:
+            break
+        seen.append([survey.detached() for survey in surveys])
+        surveys = seen[0] = [joined(own) for own in zip(*seen, strict=True)]
+        del seen[1:]
+    return default_metrics(
+        surveys[0], dict(zip(rows.predictions, surveys[1:], strict=True)), settings
     )
-    truth = Truth.read(telling[0]["y_true"], None, None, settings)
-    return default_metrics(truth, models_in(telling[0]), data.is_regression)
 
 
 def _streamed(data: Dataset, options: argparse.Namespace) -> Report:

@@ -10,10 +10,11 @@ import warnings
 from pathlib import Path
 
 from fastmetrics import __version__
-from fastmetrics.catalogue.requests import Request
-from fastmetrics.errors import require_extra, undefined_as_nan
+from fastmetrics.errors import require_extra
 from fastmetrics.evaluation.records import printable
+from fastmetrics.evaluation.requests import Request
 from fastmetrics.files import write_whole
+from fastmetrics.policy import TablePolicy
 from fastmetrics.report.formats import RENDERERS
 from fastmetrics.report.output import FORMATS, format_of
 
@@ -22,13 +23,15 @@ _TERMS = {
     "with pos_label": "with --pos-label",
     "pos_label is": "--pos-label is",
     "Pass a threshold, such as threshold=0": "Pass --threshold, such as 0",
+    'a threshold or kind="score"; if labels, pass kind="label"': "--threshold, or --metrics "
+    "roc_auc to rank them; if labels, --task multiclass",
+    'kind="label" or kind="value", or name the metrics': "--task multiclass or --task regression",
     'kind="score"': "--threshold",
     'Set average to "macro", "micro", "weighted" or None.': "Use an average, such as f1_macro.",
     'set multi_class to "ovr" or "ovo"': "use roc_auc_ovr or roc_auc_ovo",
     "Set its options with functools.partial.": "It can be used only from Python.",
     "can't be resampled": "needs --resamples 0",
     "so it has no interval": "so it needs --resamples 0",
-    'pass a threshold; if they are labels, pass kind="label"': "pass --threshold",
     "y_true": "the truth",
     "y_pred": "the prediction",
     "y_proba": "the prediction",
@@ -153,7 +156,7 @@ def _report(options: argparse.Namespace) -> None:
         require_extra("report", "jinja2", "matplotlib")
     try:
         # The report itself shows what the warnings would say.
-        with undefined_as_nan(), warnings.catch_warnings(action="ignore", category=UserWarning):
+        with TablePolicy(), warnings.catch_warnings(action="ignore", category=UserWarning):
             text = RENDERERS[format](analyse(paths, options, format == "html"))
     except FileError:
         raise

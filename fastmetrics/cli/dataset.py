@@ -7,18 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.catalogue.reading import LABEL, VALUE
-from fastmetrics.catalogue.requests import Request
-from fastmetrics.catalogue.task import as_array
 from fastmetrics.cli.headers import FileError, Wanted
 from fastmetrics.cli.models import Models, is_near_one, joined_by_class
 from fastmetrics.cli.numbers import DecimalMarks, read_numbers, require_present
 from fastmetrics.cli.sources import Batch, Key, Source
 from fastmetrics.cli.vocabulary import Fractional, Label, Spellings, Vocabulary, meaning
-from fastmetrics.inputs.classes import preview
+from fastmetrics.evaluation.requests import Request
+from fastmetrics.inputs.classes import as_array, preview
 from fastmetrics.inputs.containers import Categories
-
-MANY_CLASSES = 20  # more whole numbers than this may as well be quantities
+from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, require_classes
 
 
 class Rows(NamedTuple):
@@ -72,7 +69,7 @@ class Dataset:
         self._kept: list[Batch] = []
         self._labels = self._survey(advance)
         self._truth: Key = options.truth, ""
-        self._takes = {Request(metric).takes for metric in options.metrics or ()}
+        self._takes = {Request(metric).takes.kind for metric in options.metrics or ()}
         self._models = self._find_models()
         self.is_regression = self._is_regression()
         self.options: dict[str, Any] = {"kind": "value"} if self.is_regression else {}
@@ -136,14 +133,7 @@ class Dataset:
             return False
         if any(map(_are_quantities, lone)):
             return True
-        if len(truth) > MANY_CLASSES or any(
-            isinstance(each, int) for each in set().union(*lone) - truth
-        ):
-            raise FileError(
-                f"{self._where}, column {options.truth!r}: its {len(truth)} whole numbers may be "
-                "classes "
-                "or quantities. Pass --task multiclass or --task regression."
-            )
+        require_classes(truth, {each for each in set().union(*lone) if isinstance(each, int)})
         return False
 
     def _holds_scores(self, labels: set[Label], truth: set[Label]) -> bool:
@@ -153,12 +143,11 @@ class Dataset:
             len(truth) <= 2 and any(isinstance(each, Fractional) for each in labels)
         ):
             return True
-        # Whole numbers beside two classes: a risk score, if it is cut, ranked or has many steps.
-        ranked = LABEL not in self._takes if self._takes else len(labels) > 3
-        asked = self._options.threshold is not None or (
-            ranked and self._options.task != "multiclass"
-        )
-        return asked and len(truth) <= 2 and all(isinstance(each, int) for each in labels)
+        # Whether whole numbers beside two classes are scores is for the library's rule to say.
+        whole = len(truth) <= 2 and all(isinstance(each, int) for each in labels)
+        asked = self._options.threshold is not None or self._takes == {SCORE}
+        comparable = asked or Vocabulary(truth).is_numeric
+        return whole and comparable and self._options.task != "multiclass"
 
     def _settle_classes(self) -> None:
         options, truth = self._options, self._labels[self._truth]
@@ -202,6 +191,14 @@ class Dataset:
             else self._vocabulary.value(meaning(options.pos_label))
         )
         self.options |= {"pos_label": positive, "threshold": options.threshold}
+        if (
+            options.task
+            and len(self._label_columns) == len(self._models)
+            and SCORE not in self._takes
+        ):
+            self.options["kind"] = LABEL
+        elif options.task == "binary" and not self._label_columns:
+            self.options["kind"] = SCORE
 
     def _order_columns(self) -> None:
         """Put each model's columns of probabilities in the order of their classes."""

@@ -1,4 +1,7 @@
-"""The one thread pool. Kernels release the GIL, so plain threads run them side by side."""
+"""The one thread pool. Kernels release the GIL, so plain threads run them side by side.
+
+It hands out tasks many times faster than `ThreadPoolExecutor`, which a call of 100 µs notices.
+"""
 
 import numbers
 import os

@@ -1,52 +1,32 @@
 """Exact metrics over a stream of batches."""
 
-import copy
-import math
+import os
 import threading
+import weakref
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.catalogue.reading import UndecidedError
-from fastmetrics.catalogue.requests import Requests
-from fastmetrics.catalogue.task import Settings, Truth
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.evaluation import summaries
-from fastmetrics.evaluation.models import for_each_model, named, read_predictions
+from fastmetrics.evaluation.models import read_truth, survey_models
+from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import Results
-from fastmetrics.evaluation.summaries import Outline, Summary
-from fastmetrics.inputs.arrays import require_finite
-from fastmetrics.inputs.targets import read_target
-from fastmetrics.states.segments import Segments
+from fastmetrics.evaluation.streams import Stream
+from fastmetrics.evaluation.summaries import conclude
+from fastmetrics.inputs.reading import Settings
 
-_SMALL = 256  # summaries up to this footprint wait, and then merge many at a time
-_WAITING = 32
-MAX_HELD_VALUES = 1 << 24
+_ALIVE: "weakref.WeakSet[Accumulator]" = weakref.WeakSet()
 
 
-class _Held(NamedTuple):
-    """A copied batch that can't be read until the stream has shown more classes."""
-
-    truth: Truth
-    predictions: dict[Any, Any]
-    known: int  # classes, when it was last tried
+def _renew_locks() -> None:
+    """A forked child lacks the thread that held one, whose update never happened there."""
+    for accumulator in _ALIVE:
+        accumulator._lock = threading.RLock()
 
 
-class _State(NamedTuple):
-    """Replaced whole, in one assignment, so that a failed call changes nothing."""
-
-    outline: Outline | None = None
-    parts: tuple[tuple[Summary, int], ...] = ()  # each with its footprint
-    held: tuple[_Held, ...] = ()
-    held_values: int = 0
-
-    def known(self) -> int:
-        return (
-            0 if self.outline is None or self.outline.classes is None else len(self.outline.classes)
-        )
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Accumulator:
@@ -79,20 +59,19 @@ class Accumulator:
         threshold: float | None = None,
         kind: str | None = None,
     ) -> None:
-        self._requests = Requests(metrics, Settings.checked(labels, pos_label, threshold, kind))
-        summaries.require_streamable(self._requests)
-        self._state, self._lock = _State(), threading.RLock()
+        requests = Requests(metrics, Settings.checked(labels, pos_label, threshold, kind))
+        requests.require_mergeable()
+        self.__setstate__(Stream(requests))
 
-    def __getstate__(self) -> tuple[Requests, _State]:
-        return self._requests, self._state
+    def __getstate__(self) -> Stream:
+        return self._stream._replace(held=self._stream.held and self._stream.held.copied())
 
-    def __setstate__(self, state: tuple[Requests, _State]) -> None:
-        (self._requests, self._state), self._lock = state, threading.RLock()
+    def __setstate__(self, stream: Stream) -> None:
+        self._stream, self._lock = stream, threading.RLock()
+        _ALIVE.add(self)
 
     def __repr__(self) -> str:
-        rows = sum(int(part.sizes.sum()) for part, _ in self._state.parts)
-        rows += sum(held.truth.rows for held in self._state.held)
-        return f"<Accumulator of {self._requests.names} over {rows:,} rows>"
+        return f"<Accumulator of {self._stream.requests.names} over {self._stream.rows:,} rows>"
 
     def update(
         self,
@@ -103,24 +82,30 @@ class Accumulator:
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Add a batch, which may be empty. Its arrays may be reused as soon as this returns."""
-        truth = Truth.read(y_true, by, sample_weight, self._requests.settings)
-        models = named(predictions)
-        if not truth.rows:
-            for_each_model(truth, models, lambda own, _, data: read_predictions(own, data))
-            return self
         with self._lock:
-            try:
-                state = self._with_batch(self._state, truth, models, complete=False)
-            except UndecidedError:
-                state = self._holding(self._state, truth, models)
-            self._state = self._released(state, complete=False)
+            stream = self._stream
+            requests, (known, classes, _) = stream.requests, stream.outline or ((), None, None)
+            truth = read_truth(
+                y_true,
+                predictions,
+                requests.has_classes,
+                classes,
+                by=by,
+                sample_weight=sample_weight,
+            )
+            requests.require_weights_allowed(truth.weights)
+            models = survey_models(
+                truth, predictions, requests.settings, requests.has_classes, known
+            )
+            if truth.rows:
+                self._stream = stream.with_batch(truth, models)
         return self
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of `other`, which stays as it is."""
         if not isinstance(other, Accumulator):
             raise InvalidArgumentError(f"Only an Accumulator merges, not a {type(other).__name__}.")
-        ours, theirs = self._requests, other._requests
+        ours, theirs = self._stream.requests, other._stream.requests
         for what, mine, yours in (
             ("metrics", *({r.name: r.identity for r in each.items} for each in (ours, theirs))),
             ("settings", ours.settings, theirs.settings),
@@ -130,91 +115,12 @@ class Accumulator:
                     f"These accumulators can't merge: their {what} are {mine} and {yours}."
                 )
         with self._lock:
-            added = other._state
-            state = (
-                self._state if added.outline is None else self._outlined(self._state, added.outline)
-            )
-            for part, _ in added.parts:
-                state = self._with_summary(state, part)
-            self._state = self._released(
-                state._replace(held=state.held + added.held), complete=False
-            )
+            self._stream = self._stream.merged(other._stream)
         return self
 
     def result(self) -> Results:
         """The metrics over all rows so far. The stream can go on afterwards."""
-        parts = self._released(self._state, complete=True).parts
-        if not parts:
+        stream = self._stream
+        if (summary := stream.summary()) is None:
             raise ValueError("The accumulator has no rows yet. Call update first.")
-        summary = summaries.merge([part for part, _ in parts], self._requests)
-        return summaries.conclude(summary, self._requests).warned()
-
-    def _outlined(self, state: _State, outline: Outline) -> _State:
-        joined = summaries.join_outlines(state.outline or outline, outline, self._requests)
-        return state._replace(outline=joined)
-
-    def _with_batch(
-        self, state: _State, truth: Truth, models: Mapping[Any, Any], complete: bool
-    ) -> _State:
-        if state.outline is not None:
-            truth = truth.knowing(state.outline.classes)
-        earlier = state.outline.readings if state.outline else {}
-        summary = summaries.summarise(truth, models, self._requests, earlier, complete)
-        if not state.parts:
-            summaries.try_formulas(summary, self._requests)
-        return self._with_summary(self._outlined(state, summary.outline()), summary)
-
-    def _with_summary(self, state: _State, summary: Summary) -> _State:
-        """Merge like sizes only, so that a growing state is not copied for every batch."""
-        parts, size = [*state.parts], summary.footprint()
-        merging = [summary]
-        if size > _SMALL or sum(footprint <= _SMALL for _, footprint in parts) >= _WAITING:
-            while parts and parts[-1][1] <= max(2 * size, _SMALL):
-                merging.insert(0, parts[-1][0])
-                size += parts.pop()[1]
-        if len(merging) == 1:
-            return state._replace(parts=(*parts, (summary, size)))
-        merged = summaries.merge(merging, self._requests)
-        return state._replace(parts=(*parts, (merged, merged.footprint())))
-
-    def _holding(self, state: _State, truth: Truth, models: Mapping[Any, Any]) -> _State:
-        """Keep a copy of the batch, once it has passed every check that it can take now."""
-        readings: dict[Any, Any] = dict.fromkeys(models)  # None leaves a reading open
-        for name, data in models.items():
-            column = read_predictions(truth, data)
-            if column.ndim == 2:
-                labels = tuple(range(column.shape[1]))
-                settings = replace(truth.settings, labels=labels, pos_label=None)
-                trial = Truth(
-                    np.zeros(truth.rows, int), truth.weights, Segments.whole(truth.rows), settings
-                )
-                summary = summaries.summarise(trial, {name: data}, self._requests, {}, True)
-                readings[name] = summary.models[name].reading
-            elif isinstance(column, np.ndarray) and column.dtype.kind == "f":
-                require_finite(y_pred=column)
-        sample = None if truth.groups is None else truth.groups[:1]
-        state = self._outlined(state, Outline(readings, truth.classes, sample))
-        owned = {name: copy.deepcopy(read_target(data, "y_pred")) for name, data in models.items()}
-        held = _Held(copy.deepcopy(truth.knowing(None)), owned, state.known())
-        values = state.held_values + sum(math.prod(each.shape) for each in owned.values())
-        if values > MAX_HELD_VALUES:
-            raise ValueError(
-                f"After {MAX_HELD_VALUES:,} predicted values, y_true has still not shown every "
-                "class, so they can't be read. Name the classes with labels=."
-            )
-        return state._replace(held=(*state.held, held), held_values=values)
-
-    def _released(self, state: _State, complete: bool) -> _State:
-        """Summarise the held batches that can be read by now."""
-        known = state.known()
-        if not state.held or (
-            not complete and state.held[0].known == state.held[-1].known == known
-        ):
-            return state
-        waiting, state = state.held, state._replace(held=())
-        for held in waiting:
-            try:
-                state = self._with_batch(state, held.truth, held.predictions, complete)
-            except UndecidedError:
-                state = state._replace(held=(*state.held, held._replace(known=known)))
-        return state
+        return conclude(summary, stream.requests).warned()

@@ -5,79 +5,71 @@ where that can't change how any of them is read or counted.
 """
 
 import collections
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from fastmetrics.catalogue.needs import Cells, filled
-from fastmetrics.catalogue.reading import LABEL, SCORE, VALUE, Reading
-from fastmetrics.catalogue.requests import Requests
-from fastmetrics.catalogue.task import Truth
-from fastmetrics.catalogue.view import View
-from fastmetrics.states.segments import Segments
+from fastmetrics.engines.groups import Groups
+from fastmetrics.evaluation.models import open_batch
+from fastmetrics.evaluation.requests import Requests
+from fastmetrics.evaluation.tabulation import Column, apply_formulas, fill
+from fastmetrics.inputs.reading import LABEL, SCORE
+from fastmetrics.inputs.surveys import Survey
+from fastmetrics.inputs.tables import Truth
 
 MAX_ROWS, MIN_MODELS = 4096, 16
-_STACK_CELLS = 1 << 17
-
-
-class Filled(NamedTuple):
-    """The cells of some models of one form, model after model, in the order of the needs."""
-
-    models: list[int]
-    reading: Reading
-    cells: list[Cells]
+_STACK_CELLS = 1 << 16
 
 
 def _repeated(truth: Truth, times: int) -> Truth:
-    starts = np.arange(times)[:, None] * truth.rows + truth.segments.bounds[:-1]
     weights = None if truth.weights is None else np.tile(truth.weights, times)
-    segments = Segments(np.append(starts, times * truth.rows))
-    return Truth(np.tile(truth.column, times), weights, segments, truth.settings)
+    long, groups = Truth(np.tile(truth.survey.column, times), None, weights, False), truth.groups
+    long.groups = Groups(times, each=truth.rows)
+    if groups is not None:
+        codes = np.arange(times, dtype=np.int32)[:, None] * groups.count + groups.codes
+        long.groups = Groups(times * groups.count, codes.ravel())
+    return long
 
 
-def _reading(stack: np.ndarray, truth: Truth, requests: Requests) -> Reading | None:
-    """What each row of the stack would be read as by itself, if that is plain at a glance."""
-    if requests.wants == {VALUE}:
-        return Reading(VALUE)
-    if truth.settings.kind is not None:
-        return None
-    if stack.dtype.kind == "f":
+def _score(long: Truth, stack: np.ndarray, requests: Requests) -> list[Column] | None:
+    batch = open_batch(long, Survey(stack.ravel(), "y_pred"), requests)
+    if batch.reading.kind == SCORE and requests.settings.kind is None:
         heads = stack[:, :16]
-        return Reading(SCORE) if (np.floor(heads) != heads).any(axis=1).all() else None
-    return (
-        Reading(LABEL) if SCORE not in requests.wants and truth.settings.threshold is None else None
-    )
+        if stack.dtype.kind != "f" or not (np.floor(heads) != heads).any(axis=1).all():
+            return None
+    if batch.reading.kind == LABEL and not set(batch.predicted.values.tolist()) <= set(
+        long.survey.values.tolist()
+    ):
+        return None
+    return apply_formulas(requests, fill(batch, requests), True)
 
 
-def fill_stacked(truth: Truth, predictions: list[Any], requests: Requests) -> Iterator[Filled]:
-    """Fill the models that suit stacking. The rest, and any with a fault, are left out."""
-    column, shape = truth.column, (truth.rows,)
-    if len(predictions) < MIN_MODELS or truth.rows > MAX_ROWS or truth.multilabel:
-        return
-    if not isinstance(column, np.ndarray) or not all(request.entry for request in requests.items):
-        return
-    by_dtype = collections.defaultdict(list)
-    for index, data in enumerate(predictions):
-        if type(data) is np.ndarray and data.shape == shape:
-            by_dtype[data.dtype].append(index)
-    size, long = _STACK_CELLS // truth.rows, None
-    for members in (each for dtype, each in by_dtype.items() if dtype.kind in "fiub"):
-        for models in (members[start : start + size] for start in range(0, len(members), size)):
-            stack = np.concatenate([predictions[index] for index in models]).reshape(-1, truth.rows)
-            if (reading := _reading(stack, truth, requests)) is None:
-                continue
+def score_stacked(
+    truth: Truth, models: Mapping[Any, Survey], requests: Requests
+) -> dict[Any, list[Column]]:
+    """The models that suit stacking. The rest, and any with a fault, are left out."""
+    if len(models) < MIN_MODELS or truth.rows > MAX_ROWS or not truth.survey.numeric:
+        return {}
+    if truth.survey.columns or not all(request.definition for request in requests.items):
+        return {}
+    by_dtype, scored = collections.defaultdict(list), {}
+    for name, survey in models.items():
+        if survey.numeric and not survey.columns:
+            by_dtype[survey.column.dtype].append(name)
+    size, long, count = _STACK_CELLS // truth.rows, None, len(truth.sizes)
+    for members in by_dtype.values():
+        for names in (members[start : start + size] for start in range(0, len(members), size)):
+            stack = np.concatenate([models[name].column for name in names]).reshape(-1, truth.rows)
             if long is None or long.rows != stack.size:
-                long = _repeated(truth, len(models))
-            view = View(
-                long, (stack if truth.order is None else stack[:, truth.order]).ravel(), reading
-            )
-            try:
-                cells = [filled(need, view) for need in requests.needs]
-            except ValueError:
-                continue
-            known = len(truth.classes) if reading.kind != VALUE else 0
-            if reading.kind != LABEL or all(
-                c.classes is None or len(c.classes) == known for c in cells
-            ):
-                yield Filled(models, reading, cells)
+                long = _repeated(truth, len(names))
+            with contextlib.suppress(ValueError):
+                for index, name in enumerate(
+                    names if (columns := _score(long, stack, requests)) else ()
+                ):
+                    own = slice(index * count, (index + 1) * count)
+                    scored[name] = [
+                        Column(v[own], n if n is None else n[own]) for v, n in columns or ()
+                    ]
+    return scored

@@ -5,18 +5,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastmetrics.catalogue.reading import LABEL, SCORE, VALUE, Reading, decide, has_fractions
-from fastmetrics.catalogue.requests import Requests
-from fastmetrics.catalogue.task import Settings, Truth
-from fastmetrics.catalogue.view import View
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.inputs.arrays import count_rows, require_some_weight, to_numbers
-from fastmetrics.inputs.classes import mark_binary
-from fastmetrics.inputs.containers import Categories, is_sparse
-from fastmetrics.inputs.targets import read_target
-from fastmetrics.states.segments import take_rows
+from fastmetrics.evaluation.requests import Requests
+from fastmetrics.inputs.arrays import refuse_weightless
+from fastmetrics.inputs.columns import classes_by_name
+from fastmetrics.inputs.frames import column_names, frame_columns, require_one_order
+from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Reading, Settings, decide, is_regression
+from fastmetrics.inputs.surveys import Survey
+from fastmetrics.inputs.tables import TableBatch, Truth
+from fastmetrics.states.counts import count_classes
 
 UNNAMED = "model"
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _REGRESSION = ["r2", "root_mean_squared_error", "mean_absolute_error"]
@@ -47,56 +47,14 @@ def named(predictions: Any) -> Mapping[Any, Any]:
     return predictions
 
 
-def _numbers_unboxed(column: Any) -> Any:
-    """Numbers held as objects or categories, as a plain array, so that they can be scores."""
-    values = column.values if isinstance(column, Categories) else column
-    if (
-        is_sparse(values)
-        or values.dtype != object
-        or not values.size
-        or isinstance(values.flat[0], str)
-    ):
-        return column
-    try:
-        plain = to_numbers(column.expand() if isinstance(column, Categories) else column, "y_pred")
-    except ValueError:
-        return column  # the metric's own check names the fault
-    return plain if plain.dtype.kind != "f" or has_fractions(plain) else column
-
-
-def read_predictions(truth: Truth, data: Any) -> Any:
-    column = read_target(data, "y_pred")
-    if not isinstance(column, np.ndarray) or column.dtype == object:
-        column = _numbers_unboxed(column)
-    if column.shape[0] != truth.rows:
-        count_rows(range(truth.rows), range(column.shape[0]))
-    return take_rows(column, truth.order)
-
-
-def open_view(
-    truth: Truth,
-    data: Any,
-    requests: Requests,
-    earlier: Reading | None = None,
-    complete: bool = True,
-) -> View:
-    column = read_predictions(truth, data)
-    return View(truth, column, decide(truth, column, requests.wants, earlier, complete))
-
-
 def for_each_model(
-    truth: Truth, predictions: Mapping[Any, Any], task: Callable[[Truth, Any, Any], _Result]
+    models: Mapping[Any, _Item], task: Callable[[Any, _Item], _Result]
 ) -> dict[Any, _Result]:
-    """Run ``task(truth, name, data)``. An error names the model, and rows as the user has them."""
+    """Run ``task(name, item)``. An error names the model."""
     results = {}
-    for name, data in predictions.items():
+    for name, item in models.items():
         try:
-            try:
-                results[name] = task(truth, name, data)
-            except ValueError:
-                if truth.order is not None:
-                    task(truth.ungrouped(), name, data)
-                raise
+            results[name] = task(name, item)
         except ValueError as error:
             if name is not UNNAMED and error.args:
                 error.args = (f"Model {name!r}: {error.args[0]}", *error.args[1:])
@@ -104,67 +62,129 @@ def for_each_model(
     return results
 
 
-def _is_regression(truth: Truth, columns: list[Any]) -> bool:
-    y, kind = truth.column, truth.settings.kind
-    if kind is not None or truth.settings.labels is not None:
-        return kind == VALUE
-    if not isinstance(y, np.ndarray) or y.dtype.kind not in "iuf":
+def holds_models(truth: Truth, frame: Any, settings: Settings, has_classes: bool) -> bool:
+    """Whether predictions are a frame with a model in each column, not a class."""
+    headers = column_names(frame)
+    if headers is None or len(headers) < 2 or truth.survey.columns or not truth.rows:
         return False
-    if truth.multilabel:
-        return mark_binary(y.reshape(-1)) is None
-    if has_fractions(y):
+    if not has_classes or truth.survey.fractions:
         return True
-    vectors = [each for each in columns if isinstance(each, np.ndarray) and each.ndim == 1]
-    return any(map(has_fractions, vectors)) and len(truth.classes) > 2
+    survey, classes = truth.beside(frame), settings.with_labels(truth.survey.values)
+    if survey.normalised or not survey.numeric:
+        return not survey.numeric
+    if (labels := classes_by_name(headers, classes, "y_pred")) is None:
+        return True
+    numbered = labels.dtype != object and set(map(str, headers)) != set(map(str, labels))
+    if (
+        numbered
+        and settings.kind != SCORE
+        and (not survey.fractions or (len(labels) == 2 and survey.in_unit))
+    ):
+        raise ValueError(
+            f"The columns {list(headers)[:6]} don't sum to 1, so they may be numbered models or "
+            'the scores of those classes. Pass a mapping of models, or kind="score".'
+        )
+    return False
 
 
-def _are_probabilities(view: View) -> bool:
-    scores = view.scored()[1]
-    inside = bool(scores.min() >= 0 and scores.max() <= 1)
-    if scores.ndim == 1 or view.reading.multilabel:
-        return inside
-    return inside and bool(np.abs(scores.sum(axis=1, dtype=np.float64) - 1).max() <= 1e-5)
+def by_column(frame: Any) -> dict[Any, Any]:
+    columns = frame_columns(frame) or []
+    if len(models := dict(zip(column_names(frame) or (), columns, strict=True))) < len(columns):
+        raise ValueError("Two columns of predictions have one name. Give each model its own.")
+    return models
 
 
-def default_metrics(
-    truth: Truth, predictions: Mapping[Any, Any], regression: bool | None = None
-) -> list[str]:
+def survey_models(
+    truth: Truth, predictions: Any, settings: Settings, has_classes: bool, known: Any = ()
+) -> dict[Any, Survey]:
+    """Each model's predictions. `known` has the models of a stream's earlier batches."""
+    if type(predictions) is not np.ndarray and not isinstance(predictions, Mapping):
+        is_split = known and UNNAMED not in known and column_names(predictions)
+        if is_split or (not known and holds_models(truth, predictions, settings, has_classes)):
+            predictions = by_column(predictions)
+    return for_each_model(named(predictions), lambda _, data: truth.beside(data))
+
+
+def open_batch(
+    truth: Truth,
+    predicted: Survey,
+    requests: Requests,
+    earlier: Reading | None = None,
+    complete: bool = True,
+) -> TableBatch:
+    settings, own = requests.settings, truth.survey
+    batch = TableBatch(truth, predicted, settings, Reading(LABEL), requests.scans)
+    # Two classes of integers must be confirmed by every row. Counting them does so for nothing.
+    if (
+        LABEL in requests.wants
+        and SCORE not in requests.wants
+        and (settings.kind, settings.threshold, truth.weights is None)
+        in ((None, None, True), (LABEL, None, True))
+        and all(each.holds_integers() and each.looks_binary() for each in (predicted, own))
+        and (earlier is None or earlier.kind == LABEL)
+        and isinstance(
+            (tally := count_classes(batch, own.column, predicted.column)).cells, np.ndarray
+        )
+    ):
+        tp, fn, fp = np.atleast_2d(tally.cells.any(axis=0) if truth.groups else tally.cells != 0)
+        own.learn(tally.classes[tp | fn])
+        predicted.learn(tally.classes[tp | fp])
+        batch.counted = tally
+    batch.reading = decide(own, predicted, settings, requests.wants, earlier, complete)
+    return batch
+
+
+def default_metrics(truth: Survey, models: Mapping[Any, Survey], settings: Settings) -> list[str]:
     """A sensible set for the task, which every model's predictions can serve."""
-    columns = for_each_model(truth, predictions, lambda own, _, data: read_predictions(own, data))
-    if _is_regression(truth, list(columns.values())) if regression is None else regression:
+    if is_regression(truth, list(models.values()), settings):
         return _REGRESSION
-    views = [
-        View(truth, each, decide(truth, each, frozenset([LABEL, SCORE])))
-        for each in columns.values()
-    ]
-    scoring = [view for view in views if view.reading.kind == SCORE]
-    classes = max(
-        len(truth.settings.with_labels(truth.classes)), *(v.reading.columns for v in views)
+    found = for_each_model(
+        models, lambda _, each: decide(truth, each, settings, frozenset([LABEL]))
     )
+    readings = list(found.values())
+    scoring = [(r, s) for r, s in zip(readings, models.values(), strict=True) if r.kind == SCORE]
+    known = 0 if truth.columns else len(settings.with_labels(truth.some_values()))
+    binary = max(known, *(reading.columns for reading in readings)) <= 2
+    multilabel = any(reading.multilabel for reading in readings)
     on_labels, on_scores, on_probabilities = (
-        _MULTILABEL if truth.multilabel else _BINARY if classes <= 2 else _MULTICLASS
+        _MULTILABEL if multilabel else _BINARY if binary else _MULTICLASS
     )
-    uncut = [view for view in scoring if truth.multilabel or not view.reading.columns]
-    can_label = truth.settings.threshold is not None or all(map(_are_probabilities, uncut))
-    if len(scoring) < len(views):
-        rankable = all(view.reading.kind == SCORE or view.reading.either for view in views)
+    uncut = [survey for reading, survey in scoring if reading.multilabel or not reading.columns]
+    can_label = settings.threshold is not None or all(survey.in_unit for survey in uncut)
+    if len(scoring) < len(readings):
+        rankable = all(reading.kind == SCORE or reading.either for reading in readings)
         return on_labels if can_label or not rankable else on_scores
-    return (
-        on_scores + on_labels * can_label + on_probabilities * all(map(_are_probabilities, scoring))
-    )
+    are_probabilities = all(s.in_unit if s in uncut else s.normalised for _, s in scoring)
+    return on_scores + on_labels * can_label + on_probabilities * are_probabilities
+
+
+def read_truth(
+    y_true: Any, predictions: Any, has_classes: bool, earlier: Any = None, **beside: Any
+) -> Truth:
+    """`beside` has `by`, `sample_weight`, and any other columns whose rows must pair up."""
+    if not (
+        type(y_true) is type(predictions) is np.ndarray
+        and not any(v is not None for v in beside.values())
+    ):
+        models = {f"the predictions of {name!r}": data for name, data in named(predictions).items()}
+        require_one_order({"y_true": y_true, **models, **beside})
+    return Truth(y_true, beside.get("by"), beside.get("sample_weight"), has_classes, earlier)
 
 
 def prepare(
-    y_true: Any, predictions: Any, metrics: Any, by: Any, sample_weight: Any, settings: Settings
-) -> tuple[Truth, Mapping[Any, Any], Requests]:
-    """Read everything that the models share, for data that is all at hand."""
+    y_true: Any, predictions: Any, metrics: Any, settings: Settings, **beside: Any
+) -> tuple[Truth, dict[Any, Survey], Requests]:
+    """Read all that the models share, for data that is all at hand."""
     requests = None if metrics is None else Requests(metrics, settings)
-    truth = Truth.read(y_true, by, sample_weight, requests.settings if requests else settings)
-    predictions = named(predictions)
+    has_classes = requests.has_classes if requests else settings.kind != VALUE
+    truth = read_truth(y_true, predictions, has_classes, **beside)
     if not truth.rows:
         raise ValueError("y_true is empty. A metric needs a row or more.")
-    require_some_weight(truth.weights)
-    requests = requests or Requests(default_metrics(truth, predictions), settings)
-    if truth.weights is not None:
-        requests.require_weights_allowed()
-    return truth, predictions, requests
+    if not truth.has_weight:
+        refuse_weightless()
+    models = survey_models(
+        truth, predictions, requests.settings if requests else settings, has_classes
+    )
+    requests = requests or Requests(default_metrics(truth.survey, models, settings), settings)
+    requests.require_weights_allowed(truth.weights)
+    return truth, models, requests

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-SHOWN_ROWS = 40
+SHOWN_ROWS, _SHOWN_NOTES = 40, 8
 
 
 def printable(text: Any) -> str:
@@ -96,3 +96,15 @@ class Records:
 def omitted(rows: int) -> list[str]:
     more = rows - SHOWN_ROWS
     return [f"... and {more:,} more rows; see to_pandas()."] if more > 0 else []
+
+
+def footnotes(records: list[dict[str, Any]]) -> list[str]:
+    """Each note once, after the first place that has it."""
+    places: dict[str, list[str]] = {}
+    for record in filter(lambda each: each.get("note"), records):
+        where = (record[key] for key in ("model", "other", "metric", "group") if key in record)
+        places.setdefault(record["note"], []).append(", ".join(map(printable, where)))
+    return [
+        f"{where[0]}{f' and {len(where) - 1} more' * (len(where) > 1)}: {note}"
+        for note, where in places.items()
+    ][:_SHOWN_NOTES]

@@ -1,16 +1,23 @@
 """Values by model, metric and group."""
 
-import functools
 import itertools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics.catalogue.requests import Request, refuse_name
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import InvalidArgumentError, undefined
-from fastmetrics.evaluation.records import SHOWN_ROWS, Records, format_cell, omitted, printable
-from fastmetrics.inputs.groups import key_list
+from fastmetrics.basics import Array, cached
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.evaluation.records import (
+    SHOWN_ROWS,
+    Records,
+    footnotes,
+    format_cell,
+    omitted,
+    printable,
+)
+from fastmetrics.evaluation.requests import Request, refuse_name
+from fastmetrics.inputs.groups import Keys
+from fastmetrics.policy import undefined
 
 UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
 
@@ -22,7 +29,7 @@ class MetricInfo(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> "MetricInfo":
-        return cls(request.name, request.direction, request.entry and request.identity)
+        return cls(request.name, request.direction, request.definition and request.identity)
 
 
 class Layout(NamedTuple):
@@ -32,7 +39,7 @@ class Layout(NamedTuple):
     positive: Any
     models: list[Any]
     metrics: list[MetricInfo]
-    groups: Array | None
+    groups: Keys | None
     rows: Array  # in each group
 
 
@@ -53,7 +60,8 @@ class Results(Records):
     """A long table of metric values, from `evaluate`, `Accumulator` or `bootstrap`.
 
     `to_records()` gives dictionaries with the keys ``model``, ``metric``, ``value`` and ``n``
-    (rows), and ``group`` when there are groups. `bootstrap` adds ``low``, ``high``,
+    (rows), ``group`` when there are groups, and ``note`` when an average left out any part.
+    `bootstrap` adds ``low``, ``high``,
     ``standard_error``, ``method``, ``n_undefined`` and ``note``. `to_pandas()` gives the same as
     a frame, and `value()` one number. `task` says what kind of task the data was read as, and
     `pos_label` which class was positive.
@@ -67,15 +75,15 @@ class Results(Records):
 
     def __init__(self, layout: Layout, columns: dict[str, list[Array]]) -> None:
         # A column has one (models, groups) array for each metric.
-        self.layout, self._columns = layout, columns
+        self.layout, self.columns = layout, columns
         self.task, self.pos_label, self.models = layout[:3]
         self.metrics = [metric.name for metric in layout.metrics]
 
-    @functools.cached_property
+    @cached
     def groups(self) -> list[Any] | None:
-        return None if self.layout.groups is None else key_list(self.layout.groups)
+        return None if self.layout.groups is None else self.layout.groups.listed()
 
-    @functools.cached_property
+    @cached
     def _places(self) -> dict[str, dict[Any, int]]:
         keys = {"metric": self.metrics, "model": self.models, "group": self.groups or []}
         return {what: {key: place for place, key in enumerate(own)} for what, own in keys.items()}
@@ -95,7 +103,7 @@ class Results(Records):
 
     def _flat(self) -> dict[str, list[Any]]:
         flat = {
-            name: np.stack(each, axis=1).ravel().tolist() for name, each in self._columns.items()
+            name: np.stack(each, axis=1).ravel().tolist() for name, each in self.columns.items()
         }
         sizes = self.layout.rows.tolist() * (len(self.models) * len(self.metrics))
         return {**self._keys(), "value": flat.pop("value"), "n": sizes, **flat}
@@ -112,7 +120,7 @@ class Results(Records):
         except InvalidArgumentError:
             return _index("metric", metric, self._places["metric"])
         identities = [info.identity for info in self.layout.metrics]
-        if request.entry and request.identity in identities:
+        if request.definition and request.identity in identities:
             return identities.index(request.identity)
         return _index("metric", request.name, self._places["metric"])
 
@@ -125,11 +133,11 @@ class Results(Records):
     def value(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Any:
         """One value. `model` and `group` are needed where there are several."""
         index, place = self._place(metric, model, group)
-        return self._columns["value"][index].item(place)
+        return self.columns["value"][index].item(place)
 
     def warned(self) -> Self:
         """Give one warning for all the undefined values."""
-        values = self._columns["value"]
+        values = self.columns["value"]
         counts = [np.count_nonzero(np.isnan(v)) if v.dtype.kind == "f" else 0 for v in values]
         if any(counts):
             listed = ", ".join(
@@ -145,7 +153,7 @@ class Results(Records):
         return self
 
     def _cell(self, metric: int, place: tuple[int, int]) -> str:
-        return format_cell(self._columns["value"][metric].item(place))
+        return format_cell(self.columns["value"][metric].item(place))
 
     def title(self) -> str:
         positive = "" if self.pos_label is None else f", positive class {self.pos_label!r}"
@@ -174,5 +182,6 @@ class Results(Records):
             header,
             rows,
             1 + (groups is not None),
-            omitted(len(self.models) * len(sizes)),
+            omitted(len(self.models) * len(sizes))
+            + (footnotes(self.to_records()) if "note" in self.columns else []),
         )

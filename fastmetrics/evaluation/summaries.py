@@ -7,38 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.catalogue.needs import CELLS, ROWS, Cells, Context, Need, filled
-from fastmetrics.catalogue.rank_needs import Ranked, require_exact_scores
-from fastmetrics.catalogue.reading import SCORE, VALUE, Reading, reconcile
-from fastmetrics.catalogue.requests import Requests
-from fastmetrics.catalogue.sum_needs import MeanDeviation
-from fastmetrics.catalogue.task import Truth, union
-from fastmetrics.catalogue.view import View
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.evaluation import finishing
-from fastmetrics.evaluation.models import for_each_model, open_view
+from fastmetrics.basics import Array
+from fastmetrics.errors import UndecidedError
+from fastmetrics.evaluation.models import for_each_model
+from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import Results
-from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
-from fastmetrics.inputs.classes import unite
-from fastmetrics.states.rankings import KeptScores
-from fastmetrics.states.segments import partition, take_rows
-
-
-class KeptRows(NamedTuple):
-    """Whole rows, for the metrics that have no smaller exact state."""
-
-    y: Array
-    p: Array
-    weights: Array | None
-    groups: Array
-
-
-class ModelSummary(NamedTuple):
-    reading: Reading
-    cells: dict[Need, Cells]
-    scores: dict[str, list[KeptScores]]  # by mode, one for each problem
-    rows: KeptRows | None
+from fastmetrics.evaluation.tabulation import apply_formulas, known_classes, tabulate
+from fastmetrics.inputs.arrays import refuse_weightless, require_finite
+from fastmetrics.inputs.classes import union
+from fastmetrics.inputs.groups import Keys, united
+from fastmetrics.inputs.reading import SCORE, Reading, reconcile
+from fastmetrics.inputs.surveys import Survey
+from fastmetrics.inputs.tables import TableBatch, Truth
+from fastmetrics.states.state import Placing, combined
 
 
 class Outline(NamedTuple):
@@ -46,204 +27,123 @@ class Outline(NamedTuple):
 
     readings: dict[Any, Any]  # each model's Reading, or None while it is open
     classes: Array | None
-    group_sample: Array | None  # one group, to show their type
+    keys: Keys | None  # of one group, to show their type
+
+    @classmethod
+    def of(cls, truth: Truth, readings: dict[Any, Any], classes: Array | None) -> "Outline":
+        return cls(
+            readings, classes, truth.keys and truth.keys._replace(values=truth.keys.values[:1])
+        )
+
+    def joined(self, other: "Outline", requests: Requests) -> "Outline":
+        """Raise unless both can belong to one stream."""
+        if self.readings.keys() != other.readings.keys():
+            raise ValueError(
+                f"The models were {list(self.readings)}, but are now {list(other.readings)}. "
+                "Give every batch the same ones."
+            )
+        if (self.keys is None) != (other.keys is None):
+            raise ValueError(
+                "Some rows came with by= and some without. Give groups to all or to none."
+            )
+        if self.keys is not None and other.keys is not None:
+            united([self.keys, other.keys])
+        readings = {
+            name: reconcile(own, theirs, requests.settings) if own and theirs else own or theirs
+            for name, own in self.readings.items()
+            for theirs in [other.readings[name]]
+        }
+        classes = union(self.classes, other.classes, ("y_true", "the earlier y_true"))
+        for reading in filter(None, readings.values()) if classes is not None else ():
+            if reading.columns and len(classes) > reading.columns:
+                raise ValueError(
+                    f"y_true has shown {len(classes)} classes, but y_pred scores {reading.columns}."
+                )
+            scores = reading.kind == SCORE or (reading.either and SCORE in requests.wants)
+            if scores and not reading.columns and len(classes) > 2:
+                requests.settings.binary(classes)
+        return Outline(readings, classes, self.keys)
 
 
 class Summary(NamedTuple):
-    groups: Array | None
-    sizes: Array
-    classes: Array | None
-    has_weight: bool
-    models: dict[Any, ModelSummary]
+    outline: Outline
+    keys: Keys | None
+    totals: Array
+    parts: dict[Any, list[Any]] | None  # each model's part of each state; None if no row has weight
 
-    def outline(self) -> Outline:
-        readings = {name: model.reading for name, model in self.models.items()}
-        return Outline(readings, self.classes, None if self.groups is None else self.groups[:1])
-
-    def footprint(self) -> int:
+    def size(self, requests: Requests) -> int:
         """Roughly the work of merging it."""
-        model = next(iter(self.models.values()))
-        kept = sum(store.rows for stores in model.scores.values() for store in stores)
-        cells = sum(each.array.size for each in model.cells.values())
-        return cells + kept + len(self.sizes) + (0 if model.rows is None else len(model.rows.y))
-
-
-def require_streamable(requests: Requests) -> None:
-    for request in requests.items:
-        if request.entry is None:
-            raise InvalidArgumentError(
-                f"{request.name} has no state that can be merged: it needs all rows at once. "
-                "Pass it to evaluate with arrays in memory."
-            )
-
-
-def _keep_scores(view: View, needs: list[Need]) -> dict[str, list[KeptScores]]:
-    kept: dict[str, list[KeptScores]] = {}
-    for need in needs:
-        if isinstance(need, Ranked):
-            need.check(view)
-            if not kept:
-                require_finite(y_pred=view.scored()[1])
-                require_exact_scores(view.scored()[1])
-                require_unsigned_weights(view.weights)
-            if need.mode not in kept:
-                problems = view.problems(need.mode)
-                kept[need.mode] = [KeptScores.of(*view.arguments(each)) for each in problems]
-    return kept
-
-
-def _keep_rows(view: View, needs: list[Need]) -> KeptRows | None:
-    if not (keeping := [need for need in needs if need.kept == ROWS]):
-        return None
-    y, p = view.values()
-    require_finite(y_true=y, y_pred=p)
-    if keeping != [MeanDeviation()]:
-        require_unsigned_weights(view.weights)
-    weights = None if view.weights is None else view.weights.astype(np.float64)
-    return KeptRows(y.copy(), p.copy(), weights, view.segments.group_of_row)
-
-
-def summarise(
-    truth: Truth,
-    predictions: Mapping[Any, Any],
-    requests: Requests,
-    earlier: Mapping[Any, Reading],
-    complete: bool,
-) -> Summary:
-    """Summarise one batch, which has rows. It shares no memory with the batch."""
-
-    def fill(own: Truth, name: Any, data: Any) -> ModelSummary:
-        view, needs = open_view(own, data, requests, earlier.get(name), complete), requests.needs
-        cells = {need: filled(need, view) for need in needs if need.kept == CELLS}
-        return ModelSummary(view.reading, cells, _keep_scores(view, needs), _keep_rows(view, needs))
-
-    if truth.weights is not None:
-        requests.require_weights_allowed()
-    models = for_each_model(truth, predictions, fill)
-    classes = finishing.true_classes(truth, next(iter(models.values())).cells)
-    has_weight = truth.weights is None or bool(truth.weights[0] or truth.weights.any())
-    return Summary(truth.groups, truth.segments.sizes, classes, has_weight, models)
-
-
-def _united_groups(parts: list[Array]) -> tuple[Array, list[Array]]:
-    kinds = {part.dtype.kind for part in parts}
-    if len(kinds) == 1 or not kinds & {"M", "m"}:
-        with contextlib.suppress(TypeError):
-            return unite(parts, ("by", "earlier groups"))
-    raise InvalidArgumentError("by holds another type of value than before. Keep to one type.")
-
-
-def join_outlines(first: Outline, second: Outline, requests: Requests) -> Outline:
-    """Raise unless both can belong to one stream."""
-    if first.readings.keys() != second.readings.keys():
-        raise ValueError(
-            f"The models were {list(first.readings)}, but are now {list(second.readings)}. "
-            "Give every batch the same ones."
+        parts = next(iter(self.parts.values())) if self.parts else ()
+        return len(self.totals) + sum(
+            s.size(part) for s, part in zip(requests.states, parts, strict=False)
         )
-    if (first.group_sample is None) != (second.group_sample is None):
-        raise ValueError("Some rows came with by= and some without. Give groups to all or to none.")
-    if first.group_sample is not None and second.group_sample is not None:
-        _united_groups([first.group_sample, second.group_sample])
-    readings = {
-        name: reconcile(reading, second.readings[name], requests.settings)
-        for name, reading in first.readings.items()
-    }
-    classes = union(first.classes, second.classes, ("y_true", "the earlier y_true"))
-    for kind, columns, multilabel, either, _ in filter(None, readings.values()):
-        if classes is None or multilabel or kind == VALUE:
-            continue
-        if not columns and (kind == SCORE or (either and SCORE in requests.wants)):
-            requests.settings.binary_classes(classes)
-        elif columns and len(classes) > columns:
-            raise ValueError(
-                f"y_true has shown {len(classes)} classes, but y_pred scores {columns}."
-            )
-    return Outline(readings, classes, first.group_sample)
 
 
-def _merged_rows(parts: Sequence[tuple[KeptRows, Array]]) -> KeptRows:
-    kept = [rows._replace(groups=places.astype(np.int32)[rows.groups]) for rows, places in parts]
-    if any(rows.weights is not None for rows in kept):
-        kept = [r._replace(weights=np.ones(len(r.y))) if r.weights is None else r for r in kept]
-    fields: list[Any] = [
-        None if f[0] is None else np.concatenate(f) for f in zip(*kept, strict=True)
-    ]
-    return KeptRows(*fields)
-
-
-def _merged_model(
-    parts: list[tuple[ModelSummary, Array]], reading: Reading, groups: int
-) -> ModelSummary:
-    first = parts[0][0]
-    cells = {
-        need: need.merge([(m.cells[need], own) for m, own in parts], groups) for need in first.cells
-    }
-    scores = {
-        mode: [
-            KeptScores.join(
-                [m.scores[mode][index].regrouped(own, groups) for m, own in parts], groups
-            )
-            for index in range(len(stores))
-        ]
-        for mode, stores in first.scores.items()
-    }
-    rows = first.rows and _merged_rows([(m.rows, own) for m, own in parts if m.rows])
-    return ModelSummary(reading, cells, scores, rows)
-
-
-def merge(summaries: Sequence[Summary], requests: Requests) -> Summary:
-    if len(summaries) == 1:
-        return summaries[0]
-    outlines = [summary.outline() for summary in summaries]
-    outline = functools.reduce(lambda a, b: join_outlines(a, b, requests), outlines)
-    keys = [summary.groups for summary in summaries if summary.groups is not None]
-    groups, places = (
-        _united_groups(keys) if keys else (None, [np.zeros(1, np.int64)] * len(summaries))
+def summarise(truth: Truth, batches: Mapping[Any, TableBatch], requests: Requests) -> Summary:
+    parts = for_each_model(
+        batches, lambda _, batch: [state.collect(batch) for state in requests.states]
     )
-    sizes = np.zeros(1 if groups is None else len(groups), np.int64)
-    for summary, own in zip(summaries, places, strict=True):
-        sizes[own] += summary.sizes
-    models = {
-        name: _merged_model(
-            [(s.models[name], own) for s, own in zip(summaries, places, strict=True)],
-            reading,
-            len(sizes),
-        )
-        for name, reading in outline.readings.items()
+    readings = {name: batch.reading for name, batch in batches.items()}
+    classes = known_classes(truth, next(iter(readings.values())))
+    return Summary(Outline.of(truth, readings, classes), truth.keys, truth.totals(), parts)
+
+
+def summarise_as(
+    truth: Truth, models: Mapping[Any, Survey], readings: Mapping[Any, Reading], requests: Requests
+) -> Summary:
+    """By readings that more rows than these have decided."""
+    settings, scans = requests.settings, requests.scans
+    batches = {
+        name: TableBatch(truth, own, settings, readings[name], scans)
+        for name, own in models.items()
     }
-    return Summary(groups, sizes, outline.classes, any(s.has_weight for s in summaries), models)
+    return summarise(truth, batches, requests)
 
 
-def _all_cells(model: ModelSummary, requests: Requests, groups: int) -> dict[Need, Cells]:
-    cells = dict(model.cells)
-    for mode, stores in model.scores.items():
-        rankings = [store.ranking(groups) for store in stores]
-        needs = (n for n in requests.needs if isinstance(n, Ranked) and n.mode == mode)
-        cells.update((need, need.reduce(rankings)) for need in needs)
-    if model.rows is not None:
-        order, segments = partition(model.rows.groups, groups)
-        y, p, weights = (take_rows(each, order if groups > 1 else None) for each in model.rows[:3])
-        view = View(Truth(y, weights, segments, requests.settings), p, model.reading)
-        cells.update((need, filled(need, view)) for need in requests.needs if need.kept == ROWS)
-    return cells
+def weightless(truth: Truth, models: Mapping[Any, Survey]) -> Summary:
+    for_each_model(
+        models, lambda _, own: require_finite(y_pred=own.column if own.numeric else None)
+    )
+    return Summary(Outline.of(truth, dict.fromkeys(models), None), truth.keys, truth.totals(), None)
+
+
+def merge(summaries: Sequence[Any], requests: Requests) -> Any:
+    """None stands for no rows."""
+    if len(summaries := [each for each in summaries if each is not None]) <= 1:
+        return summaries[0] if summaries else None
+    outline = functools.reduce(lambda a, b: a.joined(b, requests), (s.outline for s in summaries))
+    keys, placing, filled = None, None, [each for each in summaries if each.parts is not None]
+    if outline.keys is not None:
+        keys, places = united([summary.keys for summary in summaries])
+        placing = Placing(places, len(keys.values))
+    totals = combined(np.add, [summary.totals for summary in summaries], placing)
+    if placing is not None:
+        pairs = zip(placing.places, summaries, strict=True)
+        placing = placing._replace(places=[own for own, each in pairs if each.parts is not None])
+    parts = {
+        name: [
+            state.merge([each.parts[name][slot] for each in filled], placing)
+            for slot, state in enumerate(requests.states)
+        ]
+        for name in (outline.readings if filled else ())
+    }
+    return Summary(outline, keys, totals, parts or None)
+
+
+def conclude(summary: Summary, requests: Requests) -> Results:
+    outline, keys, totals, parts = summary
+    if parts is None:
+        refuse_weightless()
+
+    def score(_: Any, own: list[Any]) -> Any:
+        filled = [state.finish(part) for state, part in zip(requests.states, own, strict=True)]
+        return apply_formulas(requests, filled, keys is not None)
+
+    columns, reading = for_each_model(parts, score), [*outline.readings.values()][-1]
+    return tabulate(requests, columns, reading, outline.classes, keys, totals)
 
 
 def try_formulas(summary: Summary, requests: Requests) -> None:
     """Raise now what the formulas would raise at the end of a long stream."""
-    ready = [r for r in requests.items if all(need.kept == CELLS for need in r.plan.needs)]
-    for model in summary.models.values():
-        context = Context(requests.settings, model.reading, summary.classes, summary.sizes)
-        finishing.apply_formulas(ready, model.cells, context)
-
-
-def conclude(summary: Summary, requests: Requests) -> Results:
-    if not summary.has_weight:
-        require_some_weight(np.zeros(1))
-    by_model = []
-    for model in summary.models.values():
-        finishing.require_settled(model.reading, summary.classes)
-        context = Context(requests.settings, model.reading, summary.classes, summary.sizes)
-        cells = _all_cells(model, requests, len(summary.sizes))
-        by_model.append(finishing.apply_formulas(requests.items, cells, context))
-    layout = finishing.lay_out(requests, list(summary.models), context, summary.groups)
-    return Results(layout, {"value": [np.stack(each) for each in zip(*by_model, strict=True)]})
+    with contextlib.suppress(UndecidedError):
+        conclude(summary, requests)

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.catalogue.requests import refuse_name
-from fastmetrics.catalogue.task import Settings
 from fastmetrics.errors import InvalidArgumentError, warn
 from fastmetrics.evaluation.evaluate import SHARED_PARAMETERS
+from fastmetrics.evaluation.records import footnotes
+from fastmetrics.evaluation.requests import refuse_name
 from fastmetrics.inference.intervals import METHODS, Distribution, clopper_pearson_at_edge, holm
 from fastmetrics.inference.replicates import Replicates, Study, entropy_from
-from fastmetrics.inference.tables import Comparisons, Intervals, footnotes
+from fastmetrics.inference.tables import Comparisons, Intervals
 from fastmetrics.inputs.options import check_choice, check_integer, check_number, refuse_option
+from fastmetrics.inputs.reading import Settings
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.progress import progress
 
@@ -54,7 +55,7 @@ class _Analysis(NamedTuple):
     ) -> "_Analysis":
         check_choice("method", method, METHODS)
         resamples, level = check_integer("n_resamples", resamples, 2), check_level(level)
-        groups, entropy = study.truth.segments.count, entropy_from(rng)
+        groups, entropy = len(study.layout.rows), entropy_from(rng)
         with progress(groups * resamples, "resamples") as advance:
             found = [
                 study.replicates(g, resamples, paired or method == "bca", entropy, advance)
@@ -68,7 +69,10 @@ class _Analysis(NamedTuple):
         self, metric: int, group: int, model: int, other: int | None = None
     ) -> Distribution:
         """Of one model's value, or of its lead over `other`."""
-        found, estimates = self.groups[group], self.study.estimates[metric][:, group]
+        found, estimates = (
+            self.groups[group],
+            self.study.estimates.columns["value"][metric][:, group],
+        )
 
         def own(values: Any) -> Any:
             return values[model] if other is None else values[model] - values[other]
@@ -125,17 +129,26 @@ class _Analysis(NamedTuple):
             )
         return record
 
+    def noted(self, metric: int, model: int, group: int) -> dict[str, Any]:
+        record, notes = (
+            self.estimate(metric, model, group),
+            self.study.estimates.columns.get("note"),
+        )
+        if notes and (left_out := notes[metric][model, group]):
+            record["note"] = f"{left_out} {record['note'] or ''}".strip()
+        return record
+
     def intervals(self) -> Intervals:
         layout = self.study.layout
         shape = len(layout.metrics), len(layout.models), len(self.groups)
-        records = [self.estimate(*place) for place in np.ndindex(shape)]
+        records = [self.noted(*place) for place in np.ndindex(shape)]
         kinds = {"method": object, "note": object, "n_undefined": int}
         columns: dict[str, list[Any]] = {
             k: list(np.array([r[k] for r in records], kinds.get(k, float)).reshape(shape))
             for k in _FIELDS
         }
         resampled = np.stack([found.resampled for found in self.groups], axis=2)
-        clusters = None if self.study.clusters is None else int(self.study.clusters.max()) + 1
+        clusters = None if self.study.clusters is None else self.study.clusters.count
         design = {"clusters": clusters, "seed": self.seed, "interval": self.method}
         return Intervals(layout, columns, resampled, self.level, design)
 
@@ -249,14 +262,14 @@ def _pairs(models: list[Any], baseline: Any) -> list[tuple[int, int]]:
 @documented(
     **_PARAMETERS
     | {
-        "predictions": "A mapping from model name to array, of two models or more.",
+        "predictions": "Two models or more: a mapping from name to array, or a frame.",
         "baseline": "The model to compare all others with. By default every pair is compared.",
         "n_resamples": "By default 1,000, or 400 for each pair if that is more.",
     }
 )
 def compare(
     y_true: ArrayLike,
-    predictions: Mapping[Any, ArrayLike],
+    predictions: ArrayLike | Mapping[Any, ArrayLike],
     metrics: Any = None,
     *,
     baseline: Any = None,
@@ -285,15 +298,13 @@ def compare(
     >>> record["low"] > 0, record["pvalue_adjusted"] < 0.01
     (True, True)
     """
-    if not isinstance(predictions, Mapping) or len(predictions) < 2:
+    settings = Settings.checked(labels, pos_label, threshold, kind)
+    study = Study(y_true, predictions, metrics, by, sample_weight, cluster, stratify, settings)
+    if len(study.layout.models) < 2:
         raise InvalidArgumentError("predictions must map two or more model names to their arrays.")
-    pairs, settings = (
-        _pairs(list(predictions), baseline),
-        Settings.checked(labels, pos_label, threshold, kind),
-    )
+    pairs = _pairs(study.layout.models, baseline)
     if n_resamples is None:
         n_resamples = max(DEFAULT_RESAMPLES, _RESAMPLES_A_PAIR * len(pairs))
-    study = Study(y_true, predictions, metrics, by, sample_weight, cluster, stratify, settings)
     analysis = _Analysis.run(study, n_resamples, confidence_level, method, rng, paired=True)
     results = analysis.intervals().warned()
     records = list(analysis.differences(pairs, results.groups))

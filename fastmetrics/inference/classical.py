@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fastmetrics.engines.cpu.kernels import losses
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import undefined
+from fastmetrics.basics import Array
+from fastmetrics.engines import cpu, terms
+from fastmetrics.engines.cpu.ranks import sort_with_row_numbers
 from fastmetrics.inference.bootstrap import check_level
 from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector
-from fastmetrics.inputs.classes import encode, to_labels
+from fastmetrics.inputs.classes import encode, encode_together, to_labels
+from fastmetrics.inputs.frames import require_one_order
+from fastmetrics.inputs.positives import require_binary, resolve_positive
 from fastmetrics.inputs.scores import orderable
-from fastmetrics.inputs.targets import require_binary, resolve_positive
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.counts import encode_together
-from fastmetrics.states.ranks import rivals_above
-from fastmetrics.states.sums import sum_terms
+from fastmetrics.policy import undefined
+from fastmetrics.states.sums import Totals
 
 _POSITIVE = {"pos_label": "The positive class; by default the greater, as in `roc_auc_score`."}
 _SMALLEST_PVALUE = 2.0**-1022
@@ -54,13 +54,15 @@ def _rivals(positive: Array, y_score: Any, name: str) -> Array:
     scores = to_vector(y_score, name)
     count_rows(positive, scores, name)
     require_finite(**{name: scores})
-    return rivals_above(orderable(scores)[0], positive)
+    lists, rows = sort_with_row_numbers(orderable(scores)[0], positive)
+    return lists.rivals_above(rows)
 
 
 def _share_and_error(positive: Array, rivals: Array) -> tuple[float, float]:
     """The mean share of positives above a negative, and its standard error."""
     ones, zeros = (
-        sum_terms(rivals, None, mask, losses.truth, losses.truth) for mask in (positive, ~positive)
+        Totals.of(cpu.sum_terms(rivals, None, mask, None, terms.truth, terms.truth))
+        for mask in (positive, ~positive)
     )
     variance = sum(
         own.scatter / other.weight**2 / (own.weight * (own.weight - 1))
@@ -82,6 +84,7 @@ def delong_interval(
     >>> round(delong_interval([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9]).standard_error, 4)
     0.3536
     """
+    require_one_order({"y_true": y_true, "y_score": y_score})
     z, positive = (
         special.ndtri((1 + check_level(confidence_level)) / 2),
         _positives(y_true, pos_label),
@@ -108,6 +111,7 @@ def delong_test(
     >>> delong_test([0, 0, 1, 1], [1, 2, 3, 4], [1, 3, 2, 4]).statistic > 0
     True
     """
+    require_one_order({"y_true": y_true, "score_a": score_a, "score_b": score_b})
     positive = _positives(y_true, pos_label)
     rivals = _rivals(positive, score_a, "score_a") - _rivals(positive, score_b, "score_b")
     lead, error = _share_and_error(positive, rivals)
@@ -130,6 +134,7 @@ def mcnemar_test(y_true: ArrayLike, pred_a: ArrayLike, pred_b: ArrayLike) -> Sig
     >>> mcnemar_test([1] * 6, [1] * 6, [0] * 6)
     Significance(statistic=4.166666666666667, pvalue=0.03125)
     """
+    require_one_order({"y_true": y_true, "pred_a": pred_a, "pred_b": pred_b})
     column, right = to_labels(y_true, "y_true"), []
     truth = encode(column, "y_true")
     for name, data in (("pred_a", pred_a), ("pred_b", pred_b)):

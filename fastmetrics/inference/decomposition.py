@@ -6,11 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.catalogue.reading import has_fractions
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.rows import SPAN_CELLS
 from fastmetrics.engines.threads import run_tasks
-from fastmetrics.inputs.arrays import flatten_column, require_finite, to_numbers
+from fastmetrics.inputs.arrays import flatten_column, has_fractions, require_finite, to_numbers
 from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.options import check_choice, refuse_option
 from fastmetrics.metrics.glossary import documented

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels.draws import BLOCK_UNITS, draw_in_blocks
-from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.engines.threads import checkpoint
 
 JACKKNIFE_BLOCKS = 200

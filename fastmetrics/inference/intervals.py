@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 
 METHODS = ("bca", "percentile", "basic")
 MAX_UNDEFINED_SHARE = 0.2

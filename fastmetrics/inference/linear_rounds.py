@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels.least_squares import fill_gram, predict_linear, solve_gram
 from fastmetrics.inputs.arrays import to_numbers
 

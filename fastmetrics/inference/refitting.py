@@ -10,14 +10,13 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastmetrics.catalogue.reading import has_fractions
+from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels.draws import keep_below
-from fastmetrics.engines.cpu.kernels.jit import Array
 from fastmetrics.engines.threads import run_tasks
 from fastmetrics.inference import decomposition
 from fastmetrics.inference.decomposition import SQUARED, ZERO_ONE, BiasVariance
 from fastmetrics.inference.linear_rounds import LinearRounds, is_linear, linear_rounds
-from fastmetrics.inputs.arrays import count_rows, flatten_column
+from fastmetrics.inputs.arrays import count_rows, flatten_column, has_fractions
 from fastmetrics.inputs.containers import is_sparse, to_array
 from fastmetrics.inputs.options import check_integer
 from fastmetrics.metrics.glossary import documented

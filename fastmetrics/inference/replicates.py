@@ -1,35 +1,29 @@
 """Every model's metrics on the same resamples, group by group."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.catalogue.count_needs import ClassCounts, FullTable
-from fastmetrics.catalogue.needs import Cells, Context, Need, filled
-from fastmetrics.catalogue.reading import VALUE, has_fractions
-from fastmetrics.catalogue.sum_needs import LargestError
-from fastmetrics.catalogue.task import Settings, Truth
-from fastmetrics.catalogue.view import View
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array, cached
+from fastmetrics.engines.cpu.encoding import rows_by_code
 from fastmetrics.engines.threads import run_tasks
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.evaluation.candidates import Filled
-from fastmetrics.evaluation.evaluate import tabulate
-from fastmetrics.evaluation.finishing import apply_formulas, true_classes
-from fastmetrics.evaluation.models import for_each_model, open_view, prepare
+from fastmetrics.evaluation.models import for_each_model, open_batch, prepare
+from fastmetrics.evaluation.tabulation import apply_formulas, fill, known_classes, tabulate
 from fastmetrics.inference.draws import Design, Jackknife
-from fastmetrics.inference.resamplers import resampler
 from fastmetrics.inputs.arrays import require_unsigned_weights
-from fastmetrics.inputs.classes import encode
-from fastmetrics.inputs.groups import encode_groups
+from fastmetrics.inputs.classes import encode, take_rows
+from fastmetrics.inputs.groups import read_groups
 from fastmetrics.inputs.options import check_flag
-from fastmetrics.states.counts import encode_together
-from fastmetrics.states.segments import Segments, partition, take_rows
+from fastmetrics.inputs.reading import Settings
+from fastmetrics.policy import TablePolicy
+from fastmetrics.states.state import Sample
 
 _TABLE_BYTES = 1 << 29  # of all the frequency tables in use at once, unless two need more
-_ROWS_A_CELL = 8  # with fewer, drawing over cells gains nothing
+_ROWS_A_KIND = 8  # with fewer, drawing over kinds of row gains nothing
 _ROWS_FOR_THREADS = 2048
 
 
@@ -58,148 +52,107 @@ class Study:
         settings: Settings,
     ) -> None:
         check_flag("stratify", stratify)
-        truth, models, self.requests = prepare(
-            y_true, predictions, metrics, by, sample_weight, settings
+        beside = {"by": by, "sample_weight": sample_weight, "cluster": cluster}
+        truth, models, requests = prepare(y_true, predictions, metrics, settings, **beside)
+        require_unsigned_weights(truth.weights)
+        self.truth, self.requests, self.stratify = truth, requests, stratify
+        self.clusters = None if cluster is None else read_groups(cluster, truth.rows, "cluster")[1]
+        batches = for_each_model(models, lambda _, own: open_batch(truth, own, requests))
+        filled = for_each_model(batches, lambda _, batch: fill(batch, requests))
+        columns = for_each_model(
+            filled, lambda _, own: apply_formulas(requests, own, by is not None)
         )
-        if LargestError() in self.requests.needs:
-            raise InvalidArgumentError(
-                "max_error can't be resampled: no resample exceeds the largest error seen."
-            )
-        require_unsigned_weights(truth.ungrouped().weights if truth.weights is not None else None)
-        self.truth, self.stratify, self.clusters = truth, stratify, None
-        if cluster is not None:
-            self.clusters = take_rows(
-                encode_groups(cluster, truth.rows, "cluster").codes, truth.order
-            )
-
-        def fill(own: Truth, _: Any, data: Any) -> tuple[View, dict[Need, Cells]]:
-            view = open_view(own, data, self.requests)
-            return view, {need: filled(need, view) for need in self.requests.needs}
-
-        self.models = list(for_each_model(truth, models, fill).values())
-        states = [
-            Filled([i], view.reading, list(cells.values()))
-            for i, (view, cells) in enumerate(self.models)
-        ]
-        self.layout, self.estimates = tabulate(truth, self.requests, list(models), states)
-        for view, _ in self.models:
-            view.memo.clear()
-        for name, values in zip(self.requests.names, self.estimates, strict=True):
+        self.batches, self._filled = list(batches.values()), list(filled.values())
+        classes = known_classes(truth, reading := self.batches[-1].reading)
+        self.estimates = tabulate(requests, columns, reading, classes, truth.keys, truth.totals())
+        self.layout, self.has_classes = self.estimates.layout, classes is not None
+        for name, values in zip(requests.names, self.estimates.columns["value"], strict=True):
             if values.dtype == object:
                 raise InvalidArgumentError(f"{name} is not a single number, so it has no interval.")
-        self.has_classes = self.models[0][0].reading.kind != VALUE and not truth.multilabel
-        continuous = isinstance(truth.column, np.ndarray) and has_fractions(truth.column)
-        if stratify and (cluster is not None or truth.multilabel or continuous):
+        if stratify and (cluster is not None or truth.survey.columns or truth.survey.fractions):
             raise InvalidArgumentError("stratify=True needs one class a row, and no cluster.")
-
-    def context(self, model: int, rows: Array) -> Context:
-        view, cells = self.models[model]
-        return Context(self.requests.settings, view.reading, true_classes(self.truth, cells), rows)
+        order = None if truth.keys is None else truth.keys.shown_order()
+        self._codes = range(len(truth.sizes)) if order is None else order  # of the groups as shown
 
     def trials(self, metric: int, model: int, group: int) -> float | None:
         """The number of independent trials behind a value, if it is a plain proportion."""
-        request = self.requests.items[metric]
-        if (
-            request.plan.trials is None
-            or self.clusters is not None
-            or self.truth.weights is not None
-        ):
+        formula = self.requests.items[metric].plan.trials
+        if formula is None or self.clusters is not None or self.truth.weights is not None:
             return None
-        cells, context = self.models[model][1], self.context(model, self.layout.rows)
-        trials = request.plan.trials(
-            context, *(n.read(cells[n], context) for n in request.plan.needs)
-        )
-        return None if trials is None else float(trials[group])
+        with TablePolicy():
+            trials = formula(*(self._filled[model][slot] for slot in self.requests.slots[metric]))
+        return None if trials is None else float(np.atleast_1d(trials)[self._codes[group]])
 
-    def _views(self, rows: slice | Array) -> list[View]:
-        """Some of the rows, as one group that is still read in the whole data's terms."""
-        whole = self.truth
-        column, weights = take_rows(whole.column, rows), take_rows(whole.weights, rows)
-        weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
-        truth = Truth(column, weights, Segments.whole(column.shape[0]), whole.settings)
-        truth.earlier_classes = whole.classes if self.has_classes else None
-        return [
-            View(truth, take_rows(view.predicted, rows), view.reading) for view, _ in self.models
-        ]
+    @cached
+    def _members(self) -> list[Any]:
+        """The rows of each group."""
+        if (groups := self.truth.groups) is None:
+            return [slice(None)]
+        order, bounds = rows_by_code(groups.codes, groups.count)
+        return np.split(order, bounds[1:-1])
 
-    def _cells(self, views: list[View]) -> Array | None:
-        """A code for each distinct row, if rows of labels are all that matters.
+    @cached
+    def _kinds(self) -> Array | None:
+        """A code for each distinct row, if there are few.
 
-        Unweighted and unclustered, one multinomial draw over those cells is the same resample.
+        Unweighted and unclustered, one multinomial draw over those is the same resample.
         """
-        counted = all(isinstance(need, ClassCounts | FullTable) for need in self.requests.needs)
-        if (
-            not counted
-            or not self.has_classes
-            or self.clusters is not None
-            or views[0].weights is not None
-        ):
+        if not self.has_classes or self.clusters is not None or self.truth.weights is not None:
             return None
-        codes = views[0].truth.encoded.codes
-        for view in views:
-            classes, _, predicted = encode_together(*view.labelled())
-            found, codes = encode(codes.astype(np.int64) * len(classes) + predicted, "cells")
-            if len(found) * _ROWS_A_CELL > len(codes):
+        codes = None
+        for batch, state in itertools.product(self.batches, self.requests.states):
+            if (own := state.row_kinds(batch)) is None:
+                return None
+            found, codes = encode(own if codes is None else codes * (own.max() + 1) + own, "rows")
+            if len(found) * _ROWS_A_KIND > len(codes):
                 return None
         return codes
 
-    def _sample(self, rows: slice) -> tuple[list[View], Array, Design]:
-        """The rows to resample, the unit of each, and how units are drawn."""
-        views = self._views(rows)
-        truth = views[0].truth
+    def sample(self, group: int) -> tuple[Sample, Design]:
+        """The rows to resample, and how their units are drawn."""
+        rows, count, multiplicity = self._members[self._codes[group]], self.layout.rows[group], None
+        weights = take_rows(self.truth.weights, rows)
+        weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
         if self.clusters is not None:
-            found, units = encode(self.clusters[rows], "cluster")
-            return views, units.astype(np.int64), Design(np.array([0, len(found)]))
-        multiplicity = None
-        if (cells := self._cells(views)) is not None:
-            order, segments = partition(cells, int(cells.max()) + 1)
-            views, multiplicity = (
-                self._views(rows.start + order[segments.bounds[:-1]]),
-                segments.sizes,
-            )
-            truth = views[0].truth
-        units, strata = np.arange(truth.rows), np.array([0, truth.rows])
+            found, units = encode(self.clusters.codes[rows], "cluster")
+            return Sample(rows, units.astype(np.int64), weights), Design(np.array([0, len(found)]))
+        if self._kinds is not None:
+            found, kinds = encode(self._kinds[rows], "rows")
+            if len(found) * _ROWS_A_KIND <= count:
+                order, bounds = rows_by_code(kinds, len(found))
+                rows = order[bounds[:-1]] if isinstance(rows, slice) else rows[order[bounds[:-1]]]
+                count, multiplicity = len(found), np.diff(bounds)
+        units, strata = np.arange(count), np.array([0, count])
         if self.stratify:
-            order, segments = partition(truth.encoded.codes, len(truth.encoded.classes))
-            units[order], strata = np.arange(truth.rows), segments.bounds
-            multiplicity = take_rows(multiplicity, order)
-        return views, units, Design(strata, multiplicity)
+            classes, codes = encode(self.truth.survey.encoded.codes[rows], "y_true")
+            order, strata = rows_by_code(codes, len(classes))
+            units[order], multiplicity = np.arange(count), take_rows(multiplicity, order)
+        return Sample(rows, units, weights), Design(strata, multiplicity)
 
-    def _scorer(self, views: list[View], units: Array, rows: int) -> Callable[[Array], Array]:
+    def scorer(self, sample: Sample) -> Callable[[Array], Array]:
         """Gives (metrics, models, lanes) for a table of frequencies."""
-        needs = {need: need.plainest(views[0]) for need in self.requests.needs}
+        requests = self.requests
         resamplers = [
-            {need: resampler(need, view, units) for need in dict.fromkeys(needs.values())}
-            for view in views
+            [s.resampler(batch, sample) for s in requests.states] for batch in self.batches
         ]
-        contexts = [self.context(model, np.empty(0)) for model in range(len(views))]
 
         def score(frequencies: Array) -> Array:
-            values, sizes = [], np.full(frequencies.shape[1], rows)
-            for own, context, (_, whole) in zip(resamplers, contexts, self.models, strict=True):
+            values = []
+            for own in resamplers:
                 with np.errstate(all="ignore"):
-                    found = {need: resample(frequencies) for need, resample in own.items()}
-                cells = {
-                    need: need.onto(found[same], whole[need].classes)
-                    for need, same in needs.items()
-                }
-                values.append(
-                    apply_formulas(self.requests.items, cells, context._replace(rows=sizes))
-                )
+                    filled = [resample(frequencies) for resample in own]
+                values.append([column.values for column in apply_formulas(requests, filled, True)])
             return np.array(values, np.float64).swapaxes(0, 1)
 
         return score
 
-    def _rarest(self, rows: slice) -> int | None:
+    def _rarest(self, group: int) -> int | None:
         if not self.has_classes:
             return None
-        codes, weights = self.truth.encoded.codes[rows], take_rows(self.truth.weights, rows)
+        rows, (classes, codes) = self._members[self._codes[group]], self.truth.survey.encoded
+        codes, weights = codes[rows], take_rows(self.truth.weights, rows)
         sizes = np.bincount(codes if weights is None else codes[weights != 0], minlength=2)
-        return int(
-            sizes.min()
-            if len(self.truth.classes) <= 2
-            else sizes[sizes > 0].min(initial=len(codes))
-        )
+        return int(sizes.min() if len(classes) <= 2 else sizes[sizes > 0].min(initial=len(codes)))
 
     def replicates(
         self,
@@ -209,9 +162,9 @@ class Study:
         entropy: list[int],
         advance: Callable[[int], object],
     ) -> Replicates:
-        rows = slice(*self.truth.segments.bounds[group : group + 2].tolist())
-        views, units, design = self._sample(rows)
-        score, lanes = self._scorer(views, units, rows.stop - rows.start), design.lanes(len(units))
+        sample, design = self.sample(group)
+        units, weights, score = sample.units, sample.weights, self.scorer(sample)
+        lanes = design.lanes(len(units))
         batches = math.ceil(resamples / lanes)
 
         def generator(stream: int) -> np.random.Generator:
@@ -232,15 +185,16 @@ class Study:
 
         tasks = batches + (math.ceil(deletions.count / lanes) if deletions else 0)
         # Small batches are all Python, and users' functions need not be safe in threads.
-        serial = len(units) < _ROWS_FOR_THREADS or not all(r.entry for r in self.requests.items)
+        serial = len(units) < _ROWS_FOR_THREADS or not all(
+            r.definition for r in self.requests.items
+        )
         threads = 1 if serial else max(_TABLE_BYTES // (design.units * lanes), 2)
         values = np.concatenate(run_tasks(run, tasks, threads), axis=-1)
         jackknifed, copies = values[..., resamples:], deletions.copies if deletions else np.empty(0)
-        weights = views[0].weights
         draws = (
             design.draws if weights is None else int(np.count_nonzero(np.bincount(units, weights)))
         )
-        return Replicates(values[..., :resamples], jackknifed, copies, draws, self._rarest(rows))
+        return Replicates(values[..., :resamples], jackknifed, copies, draws, self._rarest(group))
 
 
 def entropy_from(rng: Any) -> list[int]:

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.evaluation.records import SHOWN_ROWS, Records, format_number, omitted, printable
+from fastmetrics.basics import Array
+from fastmetrics.evaluation.records import (
+    SHOWN_ROWS,
+    Records,
+    footnotes,
+    format_number,
+    omitted,
+    printable,
+)
 from fastmetrics.evaluation.results import UNSET, Layout, Results
-
-_SHOWN_NOTES = 8
 
 
 def format_interval(value: float, low: float, high: float) -> str:
@@ -15,18 +20,6 @@ def format_interval(value: float, low: float, high: float) -> str:
 
 def format_pvalue(value: float) -> str:
     return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
-
-
-def footnotes(records: list[dict[str, Any]]) -> list[str]:
-    """Each note once, after the first place that has it."""
-    places: dict[str, list[str]] = {}
-    for record in filter(lambda each: each.get("note"), records):
-        where = (record[key] for key in ("model", "other", "metric", "group") if key in record)
-        places.setdefault(record["note"], []).append(", ".join(map(printable, where)))
-    return [
-        f"{where[0]}{f' and {len(where) - 1} more' * (len(where) > 1)}: {note}"
-        for note, where in places.items()
-    ][:_SHOWN_NOTES]
 
 
 class Intervals(Results):
@@ -54,17 +47,17 @@ class Intervals(Results):
     ) -> tuple[float, float]:
         """The bounds of one value."""
         index, place = self._place(metric, model, group)
-        return self._columns["low"][index].item(place), self._columns["high"][index].item(place)
+        return self.columns["low"][index].item(place), self.columns["high"][index].item(place)
 
     def _cell(self, metric: int, place: tuple[int, int]) -> str:
         return format_interval(
-            *(self._columns[key][metric].item(place) for key in ("value", "low", "high"))
+            *(self.columns[key][metric].item(place) for key in ("value", "low", "high"))
         )
 
     def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
         title, header, rows, text_columns, notes = super()._display()
         title += f"; {self.confidence_level * 100:g}% intervals from {self.n_resamples:,} resamples"
-        return title, header, rows, text_columns, notes + footnotes(self.to_records())
+        return title, header, rows, text_columns, notes
 
 
 class Comparisons(Records):

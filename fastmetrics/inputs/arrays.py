@@ -1,14 +1,15 @@
 """Shapes and types of numeric inputs, and the diagnosis of what a kernel found wrong."""
 
+import math
 import numbers
 from collections.abc import Sized
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.basics import Array, Values
+from fastmetrics.errors import InvalidArgumentError, UndecidedError
 from fastmetrics.inputs.containers import refuse_missing, to_array
 
 NUMBER_TYPES = (numbers.Real, np.bool_, Decimal)
@@ -98,6 +99,15 @@ def to_weights(sample_weight: Any, rows: int) -> Array | None:
     return weights
 
 
+def has_fractions(values: Array) -> bool:
+    """Whether any value is not a whole number, NaN included."""
+    if values.dtype.kind != "f" or not values.size:
+        return False
+    if not float(values.item(0)).is_integer():
+        return True
+    return any((np.floor(part) != part).any() for part in (values[:1024], values))
+
+
 def require_finite(**arrays: Array | None) -> None:
     """Name the first value that is not finite. This is slow, and runs once a kernel objects."""
     for name, array in arrays.items():
@@ -107,18 +117,35 @@ def require_finite(**arrays: Array | None) -> None:
             raise ValueError(f"{name} has {form} in row {index[0]}. Drop or fill such rows first.")
 
 
-def require_some_weight(weights: Array | None) -> None:
-    if weights is not None and not weights.any():
-        raise ValueError("sample_weight is zero in every row. Give at least one row some weight.")
+def refuse_rewritten() -> NoReturn:
+    """A kernel objected to something that is no longer there."""
+    raise ValueError("An input changed during the call. Leave it as it is until the call ends.")
 
 
-def require_total_weight(total: float, weights: Array | None) -> None:
-    """For a mean, which divides by the total."""
-    if total == 0:
-        require_some_weight(weights)
-        raise ValueError(
+def refuse_weightless() -> NoReturn:
+    raise ValueError("sample_weight is zero in every row. Give at least one row some weight.")
+
+
+def net_weight(weight: Values, mass: Values) -> Values:
+    """The total weight, for a mean. `mass` sums its absolute values.
+
+    Weights that cancel, even to rounding noise, leave no mean: an error, or NaN for a group.
+    """
+    cancelled = abs(weight) <= 1e-14 * mass
+    if isinstance(cancelled, np.ndarray):
+        return np.where(cancelled, np.nan, weight)
+    if cancelled:
+        raise UndecidedError(
             "sample_weight sums to zero, so no mean exists. Check its negative values."
         )
+    return weight
+
+
+def require_summable(total: float, weights: Array | None) -> None:
+    """`total` is any sum that every weight went into."""
+    if weights is not None and not math.isfinite(total):
+        require_finite(sample_weight=weights)
+        raise ValueError("sample_weight sums to more than float64 holds. Scale it down.")
 
 
 def require_unsigned_weights(weights: Array | None) -> None:

@@ -8,31 +8,20 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.encoding import (
-    mark_ones,
-    mark_present,
-    number_distinct,
-    translate,
-)
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.engines.cpu.rows import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    INT64,
-    count_spans,
-    feed_all,
-    feed_spans,
-    map_spans,
-)
-from fastmetrics.engines.threads import get_num_threads
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu import encoding
+from fastmetrics.engines.cpu.encoding import spread_rows as spread_rows
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import NUMBER_TYPES, is_missing, require_vector
-from fastmetrics.inputs.containers import Categories, Column, refuse_missing, to_array, unwrap
+from fastmetrics.inputs.containers import (
+    Categories,
+    Column,
+    is_sparse,
+    refuse_missing,
+    to_array,
+    unwrap,
+)
 
-NATIVE_LABEL_DTYPES = frozenset([BOOL, np.dtype(np.uint8), INT32, INT64, FLOAT32, FLOAT64])
-FEW_CLASSES = 512  # the first hash table holds this many
 _HEAD_ROWS = 256
 Check = Callable[[Array, str], Array]
 
@@ -48,7 +37,7 @@ class Encoded(NamedTuple):
         classes = self.classes.tolist()
         if label not in classes:
             return np.zeros(len(self.codes), bool)
-        if self.codes.dtype == BOOL:
+        if self.codes.dtype == bool:
             return self.codes if classes.index(label) else ~self.codes
         return self.codes == classes.index(label)
 
@@ -56,31 +45,28 @@ class Encoded(NamedTuple):
         """The codes, with each class's replaced by its entry in `places`."""
         if np.array_equal(places, np.arange(len(places))):
             return self.codes
-        return _translate(self.codes, places)
-
-
-def label_dtype(dtype: np.dtype) -> np.dtype:
-    """The type in which kernels read numeric labels. Huge ones may round, but stay huge."""
-    if dtype in NATIVE_LABEL_DTYPES:
-        return dtype
-    if dtype.kind in "iu" and dtype.itemsize < 8:
-        return INT32 if np.can_cast(dtype, INT32) else INT64
-    return INT64 if dtype.kind == "i" else FLOAT64
+        return encoding.translate(self.codes, places)
 
 
 def to_labels(data: Any, name: str) -> Column:
     return require_vector(unwrap(data, name), name)
 
 
-def mark_binary(values: Array) -> Array | None:
-    """Which of the flat `values` are 1, or None unless all are 0 or 1."""
-    dtype = values.dtype
-    if dtype not in NATIVE_LABEL_DTYPES:
-        if dtype.kind not in "fiu":
-            return None
-        dtype = label_dtype(dtype)
-    ones = np.empty(len(values), BOOL)
-    return None if feed_all(mark_ones, (values, ones), (dtype, BOOL)) else ones
+def take_rows(column: Any, rows: Array | slice) -> Any:
+    """Some rows of an array, a sparse matrix or a coded column. None stays None."""
+    if isinstance(column, Encoded):
+        return Encoded(column.classes, take_rows(column.codes, rows))
+    if isinstance(column, Categories):
+        return column[rows]
+    if is_sparse(column):
+        return column.tocsr()[rows]
+    if column is None or isinstance(rows, slice):
+        return column if column is None else column[rows]
+    return encoding.gather(column, rows)
+
+
+def as_array(column: Any) -> Any:
+    return column.expand() if isinstance(column, Categories) else column
 
 
 @functools.cache
@@ -101,45 +87,37 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
     if isinstance(column, Categories):
         inner = encode(column.codes, name)
         return _sorted(Encoded(check(column.values[inner.classes.astype(int)], name), inner.codes))
-    if (ones := mark_binary(column)) is not None:
+    if (ones := encoding.mark_binary(column)) is not None:
         if 0 < (count := np.count_nonzero(ones)) < len(column):
             return Encoded(_zero_and_one(column.dtype), ones)
         return Encoded(np.array([count > 0], column.dtype), np.zeros(len(column), bool))
     if column.dtype.kind in "OT":
         return _encode_objects(column, name, check)
-    if column.dtype.kind in "iu":
-        low, high = int(column.min()), int(column.max())
-        if high - low <= 2 * len(column) + FEW_CLASSES and high < 2**53:
-            return _encode_narrow(column, low, high - low + 1)
+    if column.dtype.kind in "iu" and (narrow := encoding.number_narrow(column)):
+        return Encoded(*narrow)
     check(column[:_HEAD_ROWS], name)  # refuse scores before hashing millions of them
-    return _encode_fixed_width(column, name, check)
+    return Encoded(*encoding.number_by_hash(column, lambda values: check(values, name)))
+
+
+def encode_together(
+    truth: Column | Encoded, predicted: Column | Encoded, names: tuple[str, str]
+) -> tuple[Array, Array, Array]:
+    """The classes of both columns, and each column's codes into them."""
+    first, second = encode(truth, names[0]), encode(predicted, names[1])
+    if first.classes is second.classes:
+        return first.classes, first.codes, second.codes
+    classes, places = unite((first.classes, second.classes), names)
+    return classes, first.recoded(places[0]), second.recoded(places[1])
 
 
 def _sorted(found: Encoded) -> Encoded:
-    if found.classes.dtype != object or len(found.classes) < FEW_CLASSES:
+    if found.classes.dtype != object or len(found.classes) < encoding.FEW_CLASSES:
         classes, places = np.unique(found.classes, return_inverse=True)
         return Encoded(classes, found.recoded(places))
     values = found.classes.tolist()  # Python sorts its own objects several times faster
     ranks = {value: rank for rank, value in enumerate(sorted(set(values)))}
     places = np.fromiter(map(ranks.__getitem__, values), np.int64, len(values))
     return Encoded(np.fromiter(ranks, object, len(ranks)), found.recoded(places))
-
-
-def _translate(values: Array, lookup: Array, low: int = 0) -> Array:
-    codes, dtypes = np.empty(len(values), np.int32), (label_dtype(values.dtype), INT32)
-    feed_all(translate, (values, codes), dtypes, lookup.astype(np.int32), low)
-    return codes
-
-
-def _encode_narrow(column: Array, low: int, width: int) -> Encoded:
-    """Integers in a short range need no hashing, and often are their own codes."""
-    marks = np.zeros((count_spans(len(column), width), width + 64), bool)  # a cache line apart
-    feed_spans(mark_present, (column,), (label_dtype(column.dtype),), marks, low)
-    present = marks[0] if len(marks) == 1 else marks.any(axis=0)
-    classes = (np.flatnonzero(present) + low).astype(column.dtype)
-    if low == 0 and len(classes) == width and column.dtype.kind == "i":
-        return Encoded(classes, column)
-    return Encoded(classes, _translate(column, present.cumsum() - 1, low))
 
 
 def _encode_objects(column: Array, name: str, check: Check) -> Encoded:
@@ -154,41 +132,6 @@ def _encode_objects(column: Array, name: str, check: Check) -> Encoded:
             "matrix of 0 and 1 with a column for each label."
         ) from error
     return _sorted(Encoded(check(np.fromiter(numbering, object, len(numbering)), name), codes))
-
-
-def _as_words(values: Array) -> Array:
-    """One row of machine words for each value. Equal words mean equal values."""
-    if values.dtype.kind in "iuf" and values.itemsize < 8:
-        values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
-    word = np.uint32 if values.itemsize % 8 else np.uint64
-    return np.require(values, requirements=["C", "A"]).view(word).reshape(len(values), -1)
-
-
-def _encode_fixed_width(column: Array, name: str, check: Check) -> Encoded:
-    codes = np.empty(len(column), np.int32)
-    # Each span finds the classes anew, so there are few. Their number doesn't affect the codes.
-    spans = min(count_spans(4 * len(column)), max(get_num_threads(), len(column) >> 22))
-
-    def number(_: int, start: int, stop: int) -> Array:
-        words = _as_words(column[start:stop])
-        for room in (FEW_CLASSES, len(words)):
-            slots = np.full(2 << room.bit_length(), -1, np.int32)
-            firsts = np.empty(room, np.int64)
-            if (distinct := number_distinct(words, slots, firsts, codes[start:stop])) >= 0:
-                break
-        return column[start + firsts[:distinct]]
-
-    found = map_spans(number, len(column), spans)
-    classes, places = np.unique(check(np.concatenate(found), name), return_inverse=True)
-    lookups = np.split(
-        places.astype(np.int32), np.cumsum([len(each) for each in found[:-1]], dtype=int)
-    )
-
-    def renumber(span: int, start: int, stop: int) -> None:
-        translate(codes, codes, start, stop, lookups[span], 0)
-
-    map_spans(renumber, len(column), spans)
-    return Encoded(classes, codes)
 
 
 def _refuse_non_label(name: str, value: Any) -> NoReturn:
@@ -268,6 +211,13 @@ def unite(parts: Sequence[Array], names: tuple[str, str]) -> tuple[Array, list[A
     is_new = np.append(True, ordered[1:] != ordered[:-1])
     places[order] = is_new.cumsum() - 1
     return ordered[is_new], np.split(places, np.cumsum([len(part) for part in parts[:-1]]))
+
+
+def union(first: Any, second: Any, names: tuple[str, str]) -> Any:
+    """The ascending classes of both. Either may be None."""
+    if first is None or second is None or first is second:
+        return second if first is None else first
+    return unite((first, second), names)[0]
 
 
 def locate(wanted: Array, classes: Array, names: tuple[str, str]) -> Array:

@@ -1,10 +1,12 @@
 """Gets at the values inside lists, NumPy, pandas, Polars, Arrow and PyTorch containers.
 
 Nothing is copied where the container already holds one array of numbers in main memory; arrays on
-a GPU are copied to the host. A container's library is loaded already, so none is imported.
+a GPU are copied to the host. A container's library is loaded already, so it is never imported.
+These readers stay because they were timed at 15 to 55 times the speed of narwhals.
 """
 
 import contextlib
+import datetime
 import functools
 import struct
 import sys
@@ -13,19 +15,25 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 from fastmetrics.errors import InvalidArgumentError
 
 _PIECE = 2048
 
 
 class Categories:
-    """Rows as `codes` into `values`, which may be unsorted, repeated or unused."""
+    """Rows as `codes` into `values`, which may be unsorted, repeated or unused.
 
-    __slots__ = ("codes", "values")
+    If `ordered`, the container gave the categories an order, and `values` are in it.
+    """
 
-    def __init__(self, values: Array, codes: Array) -> None:
-        self.values, self.codes = values, codes
+    __slots__ = ("codes", "ordered", "values")
+
+    def __init__(self, values: Array, codes: Array, ordered: bool = False) -> None:
+        self.values, self.codes, self.ordered = values, codes, ordered
+
+    def __getitem__(self, rows: slice | Array) -> "Categories":
+        return Categories(self.values, self.codes[rows], self.ordered)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -94,7 +102,7 @@ def _as_array(data: Any) -> Array:
 
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
-        return np.fromiter(data, object, len(data))
+        return _objects(data)
     if len(data) and isinstance(data[0], np.ndarray):
         data = [unwrap(row, name) if row.ndim else row for row in map(np.asanyarray, data)]  # masks
     try:
@@ -106,16 +114,15 @@ def _from_sequence(data: Any, name: str) -> Array:
     return np.array(data, object) if array.dtype.kind == "U" or inexact else array
 
 
-def _widened(values: Array, rounding: float) -> Array:
-    """float32 that remembers how coarsely its values were rounded."""
-    return values.view(np.dtype(np.float32, metadata={"rounding": rounding}))
+def _objects(values: Sequence[object]) -> Array:
+    return np.fromiter(values, object, len(values))
 
 
 def _from_array_protocol(data: Any, name: str) -> Array:
-    """JAX arrays come this way, from any device."""
+    """JAX arrays come this way, from any device. To NumPy, bfloat16 and its kin are opaque."""
     array = np.asarray(data)
-    is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
-    return _widened(array.astype(np.float32), 2.0**-7) if is_bfloat16 else array
+    is_narrow = array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32)
+    return array.astype(np.float32) if is_narrow else array
 
 
 def _from_cupy(data: Any, name: str) -> Array:
@@ -123,7 +130,10 @@ def _from_cupy(data: Any, name: str) -> Array:
 
 
 def _from_dlpack(data: Any, name: str) -> Array:
-    return np.from_dlpack(data, device="cpu")
+    try:
+        return np.from_dlpack(data, device="cpu")
+    except TypeError:  # NumPy tries the older protocol only if no device is named
+        return np.from_dlpack(data)
 
 
 def _from_masked(data: Any, name: str) -> Array:
@@ -133,11 +143,23 @@ def _from_masked(data: Any, name: str) -> Array:
 
 
 def _from_tensor(data: Any, name: str) -> Array:
-    torch = sys.modules["torch"]
-    if data.is_floating_point() and data.element_size() < 4 and data.dtype != torch.float16:
-        # NumPy has no bfloat16.
-        return _widened(data.detach().float().numpy(force=True), torch.finfo(data.dtype).eps)
+    dtype = data.dtype
+    if dtype.itemsize < 4 and dtype.is_floating_point and dtype != sys.modules["torch"].float16:
+        data = data.detach().float()  # NumPy has no bfloat16
+    # Asking whether `force` is needed costs what it would save, and a refusal ten times more.
     return data.numpy(force=True)
+
+
+def _in_zone(instants: Array, zone: str, as_datetimes: Callable[[], list[Any]]) -> Array:
+    """Distinct UTC instants as times in `zone` that still differ, down to the nanosecond."""
+    with contextlib.suppress(ImportError):
+        import pandas
+
+        return np.asarray(pandas.DatetimeIndex(instants, tz="UTC").tz_convert(zone), object)
+    if (instants != instants.astype("datetime64[us]")).any():
+        return instants  # too fine for a datetime
+    # Datetimes of one zone compare by the clock, which repeats an hour each autumn.
+    return _objects([t.astimezone(datetime.timezone(t.utcoffset())) for t in as_datetimes()])
 
 
 def _stack(columns: Sequence[Any], name: str) -> Array:
@@ -154,12 +176,23 @@ def _from_pandas(data: Any, name: str) -> Column:
     if isinstance(array, pandas.Categorical):
         if len(array) and array.codes.min() < 0:
             refuse_missing(name, "NaN")
-        return Categories(to_array(array.categories, name), array.codes)
-    if not hasattr(array.dtype, "numpy_dtype"):
+        return Categories(to_array(array.categories, name), array.codes, array.ordered)
+    is_time = isinstance(array.dtype, (pandas.DatetimeTZDtype, pandas.PeriodDtype))
+    is_interval = isinstance(array.dtype, pandas.IntervalDtype)
+    if not (is_time or is_interval or hasattr(array.dtype, "numpy_dtype")):
         return np.asarray(array)
     if array.isna().any():
-        refuse_missing(name, "pd.NA")
-    return array.to_numpy(array.dtype.numpy_dtype)
+        refuse_missing(name, str(array.dtype.na_value).replace("<NA>", "pd.NA"))
+    if is_time:
+        codes, distinct = array.factorize()
+    elif is_interval:  # their own `factorize` makes an object of every row
+        (left, lefts), (right, rights) = array.left.factorize(), array.right.factorize()
+        codes, pairs = pandas.factorize(left * len(rights) + right)
+        ends = lefts[pairs // len(rights)], rights[pairs % len(rights)]
+        distinct = array.from_arrays(*ends, array.closed)
+    else:
+        return array.to_numpy(array.dtype.numpy_dtype)
+    return Categories(np.asarray(distinct, object), codes)
 
 
 def _from_pandas_frame(data: Any, name: str) -> Array:
@@ -170,17 +203,43 @@ def _from_pandas_frame(data: Any, name: str) -> Array:
     return _stack([column for _, column in data.items()], name)
 
 
+def _arrow_categories(dictionary: Any, codes: Array, ordered: bool) -> Categories:
+    zone = getattr(dictionary.type, "tz", None)
+    if zone and not dictionary.null_count:
+        return Categories(
+            _in_zone(dictionary.to_numpy(), zone, dictionary.to_pylist), codes, ordered
+        )
+    return Categories(_objects(dictionary.to_pylist()), codes, ordered)  # an unused one may be null
+
+
+def _from_arrow_dictionaries(chunks: list[Any]) -> Categories:
+    """Arrow's own union of dictionaries overflows narrow indices, and fails on a null."""
+    longest, ordered = max((chunk.dictionary for chunk in chunks), key=len), chunks[0].type.ordered
+    codes = [chunk.indices.to_numpy() for chunk in chunks]
+    if len(chunks) > 1 and not all(chunk.dictionary.equals(longest) for chunk in chunks):
+        own = [longest, *(chunk.dictionary for chunk in chunks)]
+        union = sys.modules["pyarrow"].concat_arrays(own).dictionary_encode("encode")
+        places = np.split(union.indices.to_numpy(), np.cumsum([len(each) for each in own]))[1:-1]
+        codes = [place[each] for place, each in zip(places, codes, strict=True)]
+        # There is one order only if a dictionary has every value, and the rest agree with it.
+        ordered = ordered and len(union.dictionary) == len(longest)
+        ordered = ordered and all((np.diff(place) > 0).all() for place in places)
+        longest = union.dictionary
+    return _arrow_categories(longest, np.concatenate(codes) if codes[1:] else codes[0], ordered)
+
+
 def _from_arrow(data: Any, name: str) -> Column:
     arrow = sys.modules["pyarrow"]
     if data.null_count:
         refuse_missing(name, "nulls")
-    if data.type in (arrow.string(), arrow.large_string(), arrow.string_view()):
+    is_text = data.type in (arrow.string(), arrow.large_string(), arrow.string_view())
+    if is_text or getattr(data.type, "tz", None):
         data = data.dictionary_encode()
+    if arrow.types.is_dictionary(data.type):
+        chunks = getattr(data, "chunks", [data]) or [arrow.nulls(0, data.type)]
+        return _from_arrow_dictionaries(chunks)
     if isinstance(data, arrow.ChunkedArray):
         data = data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
-    if arrow.types.is_dictionary(data.type):
-        values = np.array(data.dictionary.to_pylist(), object)  # an unused one may be null
-        return Categories(values, data.indices.to_numpy())
     if arrow.types.is_fixed_size_list(data.type):
         return to_array(data.flatten(), name).reshape(len(data), data.type.list_size)
     if arrow.types.is_boolean(data.type) and len(data):
@@ -193,12 +252,18 @@ def _from_polars(data: Any, name: str) -> Column:
     polars, dtype = sys.modules["polars"], data.dtype
     if data.null_count():
         refuse_missing(name, "nulls")
-    if dtype.is_numeric() or dtype not in (polars.String, polars.Categorical, polars.Enum):
+    if dtype.is_numeric():
         return data.to_numpy()
-    if dtype != polars.Enum:
+    if zone := getattr(dtype, "time_zone", None):
+        distinct = data.unique().sort()
+        codes = distinct.search_sorted(data).to_numpy()
+        return Categories(_in_zone(distinct.to_numpy(), zone, distinct.to_list), codes)
+    if dtype not in (polars.String, polars.Categorical, polars.Enum):
+        return data.to_numpy()
+    if not (ordered := dtype == polars.Enum):
         data = data.cast(polars.Enum(data.unique().cast(polars.String)))
-    values = np.array(data.dtype.categories.to_list(), object)
-    return Categories(values, data.to_physical().to_numpy())
+    values = _objects(data.dtype.categories.to_list())
+    return Categories(values, data.to_physical().to_numpy(), ordered)
 
 
 def _from_polars_frame(data: Any, name: str) -> Array:
@@ -212,17 +277,6 @@ def _from_polars_frame(data: Any, name: str) -> Array:
 
 def _from_arrow_table(data: Any, name: str) -> Array:
     return _stack(data.columns, name)
-
-
-def frame_columns(data: Any) -> list[Any] | None:
-    """A table's columns, each in its own type; None for anything else."""
-    kind: Any = type(data)
-    reader = _reader(kind)
-    if reader is _from_pandas_frame:
-        return [column for _, column in data.items()]
-    if reader is _from_polars_frame:
-        return data.get_columns()
-    return data.columns if reader is _from_arrow_table else None
 
 
 def _refuse(data: Any, name: str) -> NoReturn:

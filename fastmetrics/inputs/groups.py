@@ -1,14 +1,54 @@
 """Reads group and cluster keys, which may be any sortable values, or several columns of them."""
 
-from typing import Any
+import contextlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
+from fastmetrics.engines.groups import Groups
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing, require_vector
-from fastmetrics.inputs.classes import Encoded, encode
-from fastmetrics.inputs.containers import Column, frame_columns, refuse_missing, unwrap
+from fastmetrics.inputs.classes import Encoded, encode, unite
+from fastmetrics.inputs.containers import Categories, Column, refuse_missing, unwrap
+from fastmetrics.inputs.frames import frame_columns
+
+
+class Keys(NamedTuple):
+    """Each group's key, ascending. With several columns a key is a tuple."""
+
+    values: Array
+    orders: tuple[list[Any] | None, ...]  # for each column, its categories if they are ordered
+
+    def listed(self) -> list[Any]:
+        """As Python values. Times stay NumPy's, since `tolist` turns fine ones into integers."""
+        return list(self.values) if self.values.dtype.kind in "Mm" else self.values.tolist()
+
+    def shown_order(self) -> Array | None:
+        """The order in which to give the groups, if it is not the ascending one."""
+        if not any(self.orders):
+            return None
+        ranks = [{key: rank for rank, key in enumerate(order or ())} for order in self.orders]
+        rows = self.values.tolist() if len(ranks) > 1 else zip(self.values.tolist())
+        ranked = [
+            [own.get(key, len(own)) if own else key for key, own in zip(row, ranks, strict=True)]
+            for row in rows
+        ]
+        return np.array(sorted(range(len(ranked)), key=ranked.__getitem__))
+
+
+def united(parts: Sequence[Keys]) -> tuple[Keys, list[Array]]:
+    """The keys of all the parts, and where each part's lie among them."""
+    kinds = {part.values.dtype.kind for part in parts}
+    if len({len(part.orders) for part in parts}) == 1 and (len(kinds) == 1 or not kinds & {*"Mm"}):
+        with contextlib.suppress(TypeError):
+            values, places = unite([part.values for part in parts], ("by", "earlier groups"))
+            columns = zip(*(part.orders for part in parts), strict=True)
+            return Keys(
+                values, tuple(max(own, key=lambda o: len(o or ())) for own in columns)
+            ), places
+    raise InvalidArgumentError("by holds another type of value than before. Keep to one type.")
 
 
 def _checked_keys(values: Array, name: str) -> Array:
@@ -19,7 +59,8 @@ def _checked_keys(values: Array, name: str) -> Array:
     keys = values.tolist()
     if set(map(type, keys)) == {str}:
         return values.astype(object)
-    if any(map(is_missing, keys)):
+    parts = (part for key in keys for part in (key if type(key) is tuple else [key]))
+    if any(map(is_missing, parts)):
         refuse_missing(name, "None or NaN")
     try:
         sorted(keys)
@@ -35,27 +76,23 @@ def _encode_keys(column: Column, name: str) -> Encoded:
     return encode(column, name, _checked_keys)
 
 
-def encode_groups(keys: Any, rows: int, name: str) -> Encoded:
-    """With several columns, a group is a tuple of their values."""
+def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
     if not (columns := frame_columns(keys)):
         column = flatten_column(unwrap(keys, name))
         columns = list(column.T) if column.ndim == 2 and column.shape[1] else [column]
-    parts = []
+    parts, orders = [], []
     for column in (require_vector(unwrap(each, name), name) for each in columns):
         count_rows(range(rows), column, name)
         parts.append(_encode_keys(column, name))
-    if len(parts) == 1:
-        return parts[0]
-    groups: list[tuple[Any, ...]] = [()]
-    codes = np.zeros(rows, np.int64)
-    for part in parts:
-        values, width = key_list(part.classes), len(part.classes)
-        joint = encode(codes.astype(np.int64) * width + part.codes, name)
-        groups = [(*groups[key // width], values[key % width]) for key in joint.classes.tolist()]
-        codes = joint.codes
-    return Encoded(np.fromiter(groups, object, len(groups)), codes)
-
-
-def key_list(keys: Array) -> list[Any]:
-    """As Python values. Times stay NumPy's, since `tolist` turns fine ones into integers."""
-    return list(keys) if keys.dtype.kind in "Mm" else keys.tolist()
+        is_ordered = isinstance(column, Categories) and column.ordered
+        orders.append(column.values.tolist() if is_ordered else None)
+    values, codes = parts[0]
+    if len(parts) > 1:
+        groups = list(zip(Keys(values, ()).listed()))
+        for part in parts[1:]:
+            own, width = Keys(part.classes, ()).listed(), len(part.classes)
+            joint, codes = encode(codes.astype(np.int64) * width + part.codes, name)
+            groups = [(*groups[key // width], own[key % width]) for key in joint.tolist()]
+        values = np.fromiter(groups, object, len(groups))
+    narrow = codes.astype(np.uint8 if len(values) <= 256 else np.int32)
+    return Keys(values, tuple(orders)), Groups(len(values), narrow)

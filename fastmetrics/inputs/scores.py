@@ -1,8 +1,9 @@
-"""What the dtype of scores and probabilities implies."""
+"""Checks of scores and probabilities."""
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
+from fastmetrics.engines.terms import Bounds
 from fastmetrics.inputs.arrays import require_finite
 
 _EPSILONS = {2: 2.0**-10, 4: 2.0**-23}
@@ -13,10 +14,13 @@ def epsilon(values: Array) -> float:
     return _EPSILONS.get(values.itemsize, 2.0**-52) if values.dtype.kind == "f" else 2.0**-52
 
 
-def rounding(values: Array) -> float:
-    """How coarsely the values were stored, before any widening."""
-    noted = values.dtype.metadata
-    return (noted and noted.get("rounding")) or epsilon(values)
+def sums_to_one(scores: Array, error: float) -> bool:
+    """Whether rows that miss 1 by up to `error` do so only by rounding, half precision's too."""
+    if not 1.001e-5 < error <= 2.0**-6:
+        return error <= 1.001e-5
+    narrow = scores.astype(np.float32)
+    is_bfloat16 = not (narrow.view(np.uint32) & 0xFFFF).any() and (narrow == scores).all()
+    return bool(is_bfloat16 or (error <= 2.0**-9 and (scores.astype(np.float16) == scores).all()))
 
 
 def orderable(scores: Array) -> tuple[Array, Array | None]:
@@ -34,12 +38,18 @@ def orderable(scores: Array) -> tuple[Array, Array | None]:
     return ranks.reshape(scores.shape), distinct
 
 
-def require_probabilities(probabilities: Array, name: str) -> None:
+def require_within(values: Array, bounds: Bounds, name: str) -> None:
     """Name what is wrong with them. This is slow, and runs once a kernel objects."""
-    require_finite(**{name: probabilities})
-    low, high = probabilities.min(), probabilities.max()
-    if low < 0 or high > 1:
+    require_finite(**{name: values})
+    low, high = float(values.min()), float(values.max())
+    if low < bounds.low or high > bounds.high:
+        is_probability = bounds.high == 1
         raise ValueError(
-            f"{name} holds {low if low < 0 else high}, but probabilities lie from 0 to 1. "
-            "Apply a sigmoid or softmax to raw scores."
+            f"{name} holds {values.min() if low < bounds.low else values.max()}, but this metric "
+            f"needs {'probabilities' if is_probability else 'values'} {bounds.wording}. "
+            + (
+                "Apply a sigmoid or softmax to raw scores."
+                if is_probability
+                else "Clip them, or choose another metric."
+            )
         )

@@ -4,45 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import InvalidArgumentError, warn
-from fastmetrics.inputs.arrays import (
-    count_rows,
-    flatten_column,
-    require_finite,
-    require_same_shape,
-    to_numbers,
-    to_weights,
-)
-from fastmetrics.inputs.classes import (
-    Encoded,
-    locate,
-    mark_binary,
-    preview,
-    to_label_list,
-    to_labels,
-)
-from fastmetrics.inputs.containers import Column, is_sparse, unwrap
-from fastmetrics.inputs.options import check_pos_label
-
-
-def read_single_labels(
-    y_true: Any, y_pred: Any, sample_weight: Any, names: tuple[str, str] = ("y_true", "y_pred")
-) -> tuple[Column, Column, Array | None]:
-    truth, predicted = to_labels(y_true, names[0]), to_labels(y_pred, names[1])
-    rows = count_rows(truth, predicted, names[1], names[0])
-    return truth, predicted, to_weights(sample_weight, rows)
-
-
-def read_labels(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any, Array | None]:
-    """Two 1-D columns, two boolean matrices or two CSR matrices, and the weights."""
-    truth, predicted = read_target(y_true, "y_true"), read_target(y_pred, "y_pred")
-    if truth.ndim == 1 and predicted.ndim == 1:
-        return truth, predicted, to_weights(sample_weight, count_rows(truth, predicted))
-    require_same_shape(truth, predicted, "y_pred")
-    rows = count_rows(range(truth.shape[0]), range(predicted.shape[0]))
-    read = _to_sparse_indicator if is_sparse(truth) or is_sparse(predicted) else to_indicator
-    return read(truth, "y_true"), read(predicted, "y_pred"), to_weights(sample_weight, rows)
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.encoding import mark_binary
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.inputs.arrays import flatten_column, require_finite, to_numbers
+from fastmetrics.inputs.classes import preview, to_label_list
+from fastmetrics.inputs.containers import is_sparse, unwrap
 
 
 def read_target(data: Any, name: str) -> Any:
@@ -86,7 +53,7 @@ def to_indicator(matrix: Any, name: str) -> Array:
     return _marked(values, name, signed=True)
 
 
-def _to_sparse_indicator(matrix: Any, name: str) -> Any:
+def to_sparse_indicator(matrix: Any, name: str) -> Any:
     from scipy.sparse import csr_array
 
     if not is_sparse(matrix):
@@ -111,62 +78,3 @@ def to_column_list(labels: Any, columns: int) -> Array:
             f"0 to {columns - 1}."
         )
     return chosen.astype(np.int64)
-
-
-def require_binary(classes: Array, remedy: str, name: str = "y_true") -> None:
-    if len(classes) > 2:
-        raise ValueError(f"{name} has {len(classes)} classes, {preview(classes)}. {remedy}")
-
-
-def default_positive(classes: Array) -> int | None:
-    """1 for labels within {0, 1} or {-1, 1}, where nobody could mean another class."""
-    return 1 if classes[:3].tolist() in ([0, 1], [-1, 1], [0], [-1], [1]) else None
-
-
-def resolve_positive(classes: Array, pos_label: Any) -> Any:
-    """The positive class. It must occur, unless only one class does."""
-    check_pos_label(pos_label)
-    if pos_label is None and (pos_label := default_positive(classes)) is None:
-        raise ValueError(
-            f"The labels are {preview(classes)}, so the positive class is not evident. "
-            "Name it with pos_label."
-        )
-    if len(classes) > 1 and pos_label not in classes.tolist():
-        raise ValueError(
-            f"pos_label is {pos_label!r}, which is not among the labels {preview(classes)}. "
-            "Set it to the positive class."
-        )
-    return pos_label
-
-
-def align_with_columns(truth: Encoded, labels: Any, scores: Array, name: str) -> Encoded:
-    """Recode `truth` as column numbers of `scores`. A vector stands for the second of two."""
-    columns = scores.shape[1] if scores.ndim == 2 else 2
-    if labels is None:
-        if len(truth.classes) != columns:
-            raise ValueError(
-                f"y_true has {len(truth.classes)} class(es), {preview(truth.classes)}, but {name} "
-                f"scores {columns}. Give it a column for each class, and list any classes that "
-                "y_true lacks in labels."
-            )
-        return truth
-    given = to_label_list(labels)
-    classes = np.unique(given)
-    if len(classes) != columns:
-        raise ValueError(
-            f"labels has {len(classes)} class(es), but {name} scores {columns}. "
-            "List the class of each column."
-        )
-    if len(given) != len(classes) or (given != classes).any():
-        disorder = f"labels is {preview(given)}, which does not strictly ascend"
-        if scores.ndim == 2:
-            raise ValueError(
-                f"{disorder}, so it is ambiguous whether the columns of {name} follow that order "
-                "or the sorted one. Sort labels, and the columns with them."
-            )
-        warn(f"{disorder}. {name} is taken to score the greater class, {classes[-1]}.")
-    places = locate(truth.classes, classes, ("y_true", "labels"))
-    if places.min() < 0:
-        absent = preview(truth.classes[places < 0])
-        raise ValueError(f"y_true holds {absent}, which labels lacks. List every class in labels.")
-    return Encoded(classes, truth.recoded(places))

@@ -1,1 +1,1 @@
-"""The public metrics, by family: each checks its options, fills a state and applies a formula."""
+"""The metrics, by family. Each one's signature, checks, state and formula stand together."""

@@ -5,15 +5,32 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import warn
-from fastmetrics.formulas import agreement, rates
-from fastmetrics.inputs.classes import to_label_list
-from fastmetrics.inputs.options import check_flag, check_pos_label
-from fastmetrics.inputs.targets import read_single_labels
+from fastmetrics.basics import Array
+from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.classes import preview, to_label_list
+from fastmetrics.inputs.containers import is_sparse
+from fastmetrics.inputs.options import (
+    check_choice,
+    check_flag,
+    check_pos_label,
+)
+from fastmetrics.inputs.targets import to_column_list
+from fastmetrics.metrics.arithmetic import (
+    divide,
+)
+from fastmetrics.metrics.definition import (
+    LABELS,
+    NEITHER,
+    Plan,
+    cached_plan,
+    metric,
+)
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.metrics.labelled import Labelled
-from fastmetrics.states.counts import Table, count_table
+from fastmetrics.policy import caution
+from fastmetrics.states.confusion import ConfusionTable, Table, require_table_fits
+from fastmetrics.states.counts import ClassCounts, margins_by_row
+
+SINGLE_CLASS = "Only one class occurs. If there are others, list them all in labels."
 
 
 class BinaryCounts(NamedTuple):
@@ -25,17 +42,35 @@ class BinaryCounts(NamedTuple):
     tn: float
 
 
-def _as_counted(cells: Array, weights: Array | None) -> Array:
-    """Integers, if the weights are and their sums are exact."""
-    whole = weights is None or (weights.dtype.kind != "f" and np.abs(cells).max() < 2**53)
-    return cells.astype(np.int64, copy=False) if whole else cells
+def table_of(labels: Any) -> ConfusionTable:
+    if labels is None:
+        return ConfusionTable()
+    require_table_fits(len(listed := to_label_list(labels)))
+    if len(set(listed.tolist())) < len(listed):
+        raise ValueError(f"labels is {preview(listed)}, which repeats a class. List each once.")
+    return ConfusionTable(labels=tuple(listed.tolist()))
 
 
-def warn_of_single_class() -> None:
-    warn("Only one class occurs. If there are others, list them all in labels.")
+@cached_plan
+def _confusion(labels: Any, normalize: str | None) -> Plan:
+    check_choice("normalize", normalize, ("true", "pred", "all", None))
+
+    def formula(table: Table) -> Array:
+        cells = table.dense()
+        if len(table.classes) == 1:
+            caution(SINGLE_CLASS)
+        if normalize is not None:
+            axis = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}[normalize]
+            return divide(cells, cells.sum(axis=axis, keepdims=True), 0.0)
+        is_exact = cells.dtype.kind == "f" and table.whole and np.abs(cells).max() < 2**53
+        return cells.astype(np.int64) if is_exact else cells
+
+    return Plan(formula, table_of(labels))
 
 
-@documented(normalize='"true", "pred" or "all" divides by the row, column or grand total.')
+@metric(
+    LABELS, NEITHER, normalize='"true", "pred" or "all" divides by the row, column or grand total.'
+)
 def confusion_matrix(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -55,15 +90,21 @@ def confusion_matrix(
     array([[1, 1],
            [0, 3]])
     """
-    truth, predicted, weights = read_single_labels(y_true, y_pred, sample_weight)
-    table = count_table(
-        truth, predicted, weights, None if labels is None else to_label_list(labels)
-    )
-    if len(table.classes) == 1:
-        warn_of_single_class()
-    if weights is not None:
-        table = Table(table.classes, _as_counted(table.cells, weights))
-    return agreement.normalized_table(table, normalize)
+    return _confusion(labels, normalize).run(y_true, y_pred, sample_weight)
+
+
+def counts_by_row(batch: Batch, labels: Any) -> tuple[Array, Array, Array, Array]:
+    """Each row's unweighted (tp, fn, fp, tn) over the labels of multilabel data, or the chosen."""
+    pair = batch.marks()
+    if getattr(pair[0], "ndim", 1) == 1:
+        raise ValueError('Counts by row, as for average="samples", need multilabel matrices.')
+    if labels is not None:
+        columns = to_column_list(labels, pair[0].shape[1])
+        pair = tuple(
+            m[:, columns].sorted_indices() if is_sparse(m) else m.take(columns, 1) for m in pair
+        )
+    tp, fn, fp = margins_by_row(batch, *pair)
+    return tp, fn, fp, pair[0].shape[1] - (tp + fn + fp)
 
 
 @documented(samplewise="For multilabel data, whether to count by row in place of by label.")
@@ -84,21 +125,18 @@ def multilabel_confusion_matrix(
             [0, 1]]])
     """
     check_flag("samplewise", samplewise)
-    data = Labelled(y_true, y_pred, sample_weight)
-    if samplewise and not data.multilabel:
-        raise ValueError("samplewise=True needs multilabel matrices, but there is one label a row.")
-    counts, places = (
-        (data.counts_by_row(labels), None)
+    batch = Batch(y_true, y_pred, sample_weight)
+    counts = ClassCounts().fill(batch).of_classes(None if samplewise else labels, True)
+    fields = (
+        counts_by_row(batch, labels)
         if samplewise
-        else rates.with_classes(data.counts(), labels)
+        else (counts.tp, counts.fn, counts.fp, counts.true_negatives())
     )
-    fields = (counts.true_negatives(), counts.fp, counts.fn, counts.tp)
-    cells = np.empty(
-        (len(rates.pick(counts.tp, places)), 4), np.int64 if data.weights is None else float
-    )
-    scale = data.row_weights() if samplewise else None
-    for index, field in enumerate(fields):
-        cells[:, index] = rates.pick(field, places) if scale is None else field * scale
+    cells = np.empty((len(fields[0]), 4), np.int64 if batch.weights is None else float)
+    for index, field in enumerate(reversed(fields)):
+        cells[:, index] = (
+            field * batch.weights if samplewise and batch.weights is not None else field
+        )
     return cells.reshape(-1, 2, 2)
 
 
@@ -118,6 +156,8 @@ def binary_counts(
     BinaryCounts(tp=1, fp=1, fn=2, tn=0)
     """
     check_pos_label(pos_label)
-    data = Labelled(y_true, y_pred, sample_weight)
-    cells = rates.binary_cells(data.counts(), pos_label)
-    return BinaryCounts(*(map(int, cells) if data.weights is None else cells))
+    remedy = "Use multilabel_confusion_matrix to count each class against the rest."
+    tp, fn, fp, tn = (
+        ClassCounts().fill(Batch(y_true, y_pred, sample_weight)).of_positive(pos_label, remedy)
+    )
+    return BinaryCounts(*map(int if sample_weight is None else float, (tp, fp, fn, tn)))

@@ -1,52 +1,126 @@
 """Curves over every threshold of a score, and the area under any curve."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 from fastmetrics.errors import warn
-from fastmetrics.formulas import areas
-from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector, to_weights
-from fastmetrics.inputs.classes import Encoded, encode, to_labels
-from fastmetrics.inputs.scores import orderable
-from fastmetrics.inputs.targets import require_binary, resolve_positive
+from fastmetrics.inputs import positives
+from fastmetrics.inputs.arrays import (
+    count_rows,
+    require_finite,
+    to_vector,
+)
+from fastmetrics.inputs.batch import Scoring
+from fastmetrics.inputs.options import (
+    check_flag,
+)
+from fastmetrics.inputs.positives import own_label
+from fastmetrics.metrics.definition import (
+    NEITHER,
+    SCORES,
+    Plan,
+    cached_plan,
+    metric,
+)
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.ranks import Curve, rank
-from fastmetrics.states.sums import trapezoids
+from fastmetrics.metrics.ranking import NO_POSITIVES, SCORE_NAMES
+from fastmetrics.policy import in_table, undefined
+from fastmetrics.states.ranks import Curve, Folds, Ranks
+from fastmetrics.states.sums import (
+    trapezoids,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Points = tuple[Array, ...]
 _POS_LABEL = "The positive class. Needed unless the labels are within {0, 1} or {-1, 1}."
 
 
-def read_scored(
-    y_true: Any, y_score: Any, sample_weight: Any
-) -> tuple[Encoded, Array, Array | None]:
-    truth, scores = to_labels(y_true, "y_true"), to_vector(y_score, "y_score")
-    weights = to_weights(sample_weight, count_rows(truth, scores, "y_score"))
-    return encode(truth, "y_true"), scores, weights
+def _keep(curve: Curve, inner: Array, first: int) -> Curve:
+    """The points up to `first`, the `inner` ones after it, and the last."""
+    kept = np.ones(len(curve.tps), bool)
+    kept[first + 1 : -1] = inner
+    points = np.flatnonzero(kept)
+    return Curve(*(each.take(points) for each in curve))
 
 
-def trace(positive: Array, scores: Array, weights: Array | None) -> Curve:
-    scores, distinct = orderable(scores)
-    curve = rank(scores, positive, weights).curve()
-    if distinct is None:
-        return curve
-    exact = np.array([np.inf, *distinct[curve.thresholds[1:].astype(np.int64)]], object)
-    return curve._replace(thresholds=exact)
+def _without_flat_points(curve: Curve, first: int) -> Curve:
+    rises = curve.tps[first + 1 :] != curve.tps[first:-1]
+    return _keep(curve, rises[1:] | rises[:-1], first)
 
 
-def _curve(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Curve:
-    truth, scores, weights = read_scored(y_true, y_score, sample_weight)
-    if pos_label is None:
-        require_binary(truth.classes, "Name the one to rank against the rest with pos_label.")
-    return trace(truth.rows_of(resolve_positive(truth.classes, pos_label)), scores, weights)
+def _roc(curve: Curve, drop_intermediate: bool) -> _Points:
+    if drop_intermediate and len(curve.tps) > 3:
+        rises, runs = curve.tps[2:] - curve.tps[1:-1], curve.fps[2:] - curve.fps[1:-1]
+        curve = _keep(curve, (rises[1:] != rises[:-1]) | (runs[1:] != runs[:-1]), 1)
+    rates = []
+    for counts, side in ((curve.fps, "negative"), (curve.tps, "positive")):
+        reason = f"y_true has no {side} rows with any weight, so the rate among them is NaN."
+        rates.append(counts / (counts[-1] or undefined(math.nan, reason)))
+    return rates[0], rates[1], curve.thresholds.astype(np.float64, copy=False)
 
 
-@documented(pos_label=_POS_LABEL)
+def _precision_recall(curve: Curve, drop_intermediate: bool) -> _Points:
+    if drop_intermediate and len(curve.tps) > 3:
+        curve = _without_flat_points(curve, 1)
+    tps, fps = curve.tps[::-1], curve.fps[::-1]
+    precision = tps + fps
+    precision[-1] = 1.0
+    np.divide(tps[:-1], precision[:-1], out=precision[:-1])
+    if tps[0]:
+        recall = tps / tps[0]
+    else:
+        recall = np.full(len(tps), undefined(1.0, NO_POSITIVES.format("recall counts as 1")))
+        recall[-1] = 0.0
+    return precision, recall, curve.scores()[::-1]
+
+
+def _detection_errors(curve: Curve, drop_intermediate: bool) -> _Points | float:
+    if drop_intermediate and len(curve.tps) > 2:
+        curve = _without_flat_points(curve, 0)
+    tps, fps, thresholds = curve
+    if not tps[-1] or not fps[-1]:
+        if in_table():
+            return math.nan
+        raise ValueError("y_true has one class, but a DET curve needs weighted rows of both.")
+    # From the last point without false positives to the first without false negatives.
+    points = slice(fps.searchsorted(0, side="right") - 1, tps.searchsorted(tps[-1]) + 1)
+    misses = (tps[-1] - tps[points][::-1]) / tps[-1]
+    return (
+        fps[points][::-1] / fps[-1],
+        misses,
+        thresholds[points][::-1].astype(np.float64, copy=False),
+    )
+
+
+def _counts(curve: Curve, _: bool) -> _Points:
+    tps, fps, thresholds = curve.tps[1:], curve.fps[1:], curve.scores()
+    return fps[-1] - fps, fps, tps[-1] - tps, tps, thresholds
+
+
+@cached_plan
+def _curve(name: str, pos_label: Any, drop_intermediate: bool) -> Plan:
+    check_flag("drop_intermediate", drop_intermediate)
+    points = {"roc": _roc, "pr": _precision_recall, "det": _detection_errors, "counts": _counts}[
+        name
+    ]
+    positive = positives.named_class if name == "det" else positives.named_against_rest
+
+    def formula(folds: Folds) -> Any:
+        if isinstance(folds.curves, list):
+            return [points(curve, drop_intermediate) for curve in folds.curves]
+        return points(folds.curves, drop_intermediate)
+
+    state = Ranks(Scoring(positive, pos_label=own_label(pos_label)), curves=True)
+    return Plan(formula, state, names=SCORE_NAMES)
+
+
+@metric(SCORES, NEITHER, pos_label=_POS_LABEL)
 def roc_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -64,10 +138,10 @@ def roc_curve(
     >>> roc_curve([0, 1, 1], [0.5, 0.25, 0.75])
     (array([0., 0., 1., 1.]), array([0. , 0.5, 0.5, 1. ]), array([ inf, 0.75, 0.5 , 0.25]))
     """
-    return areas.roc(_curve(y_true, y_score, pos_label, sample_weight), drop_intermediate)
+    return _curve("roc", pos_label, drop_intermediate).run(y_true, y_score, sample_weight)
 
 
-@documented(pos_label=_POS_LABEL)
+@metric(SCORES, NEITHER, pos_label=_POS_LABEL)
 def precision_recall_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -85,11 +159,10 @@ def precision_recall_curve(
     >>> precision_recall_curve([0, 1], [0.25, 0.75])
     (array([0.5, 1. , 1. ]), array([1., 1., 0.]), array([0.25, 0.75]))
     """
-    curve = _curve(y_true, y_score, pos_label, sample_weight)
-    return areas.precision_recall(curve, drop_intermediate)
+    return _curve("pr", pos_label, drop_intermediate).run(y_true, y_score, sample_weight)
 
 
-@documented(pos_label=_POS_LABEL)
+@metric(SCORES, NEITHER, pos_label=_POS_LABEL)
 def det_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -106,10 +179,7 @@ def det_curve(
     >>> det_curve([0, 1, 1], [0.5, 0.25, 0.75])
     (array([1., 1., 0.]), array([0. , 0.5, 0.5]), array([0.25, 0.5 , 0.75]))
     """
-    truth, scores, weights = read_scored(y_true, y_score, sample_weight)
-    require_binary(truth.classes, "A DET curve needs two.")
-    curve = trace(truth.rows_of(resolve_positive(truth.classes, pos_label)), scores, weights)
-    return areas.detection_errors(curve, drop_intermediate)
+    return _curve("det", pos_label, drop_intermediate).run(y_true, y_score, sample_weight)
 
 
 def _tolerating_positional_options(function: _Function) -> _Function:
@@ -125,8 +195,8 @@ def _tolerating_positional_options(function: _Function) -> _Function:
     return cast(_Function, tolerant)
 
 
+@metric(SCORES, NEITHER, pos_label=_POS_LABEL)
 @_tolerating_positional_options
-@documented(pos_label=_POS_LABEL)
 def confusion_matrix_at_thresholds(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -142,7 +212,7 @@ def confusion_matrix_at_thresholds(
     >>> tp, fp
     (array([1., 1., 2.]), array([0., 1., 1.]))
     """
-    return areas.counts_at_thresholds(_curve(y_true, y_score, pos_label, sample_weight))
+    return _curve("counts", pos_label, False).run(y_true, y_score, sample_weight)
 
 
 @documented(x="Ascending or descending coordinates.", y="The height at each.")

@@ -38,7 +38,7 @@ def documented(**own: str) -> Callable[[_Function], _Function]:
 
     def describe(function: _Function) -> _Function:
         if function.__doc__:  # absent under `python -OO`
-            code, texts = function.__code__, PARAMETERS | own
+            code, texts = inspect.unwrap(function).__code__, PARAMETERS | own
             names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
             entries = "".join(f"{name}\n    {texts[name]}\n" for name in names)
             section = f"Parameters\n----------\n{entries}\nExamples\n"

@@ -1,91 +1,122 @@
 """Metrics that rank the labels or items within each row."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels import matrices
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.formulas import areas
-from fastmetrics.formulas.arithmetic import divide
-from fastmetrics.inputs.arrays import count_rows, require_same_shape, to_numbers, to_weights
-from fastmetrics.inputs.containers import is_sparse
-from fastmetrics.inputs.options import check_flag, check_integer, check_number, refuse_option
-from fastmetrics.inputs.scores import orderable
+from fastmetrics.basics import Array
+from fastmetrics.engines.terms import (
+    Statistic,
+    term,
+)
+from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.options import (
+    check_flag,
+    check_integer,
+    check_number,
+    refuse_option,
+)
 from fastmetrics.inputs.targets import to_indicator
-from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.matrices import areas_by_row, discounted_gains, row_terms
-from fastmetrics.states.sums import sum_rows
+from fastmetrics.metrics.arithmetic import (
+    divide,
+)
+from fastmetrics.metrics.definition import (
+    FROM_ZERO,
+    HIGHER,
+    LISTS,
+    LOWER,
+    UNIT,
+    Plan,
+    cached_plan,
+    metric,
+)
+from fastmetrics.metrics.outputs import mean_loss
+from fastmetrics.metrics.ranking import PRECISIONS, SCORE_NAMES
+from fastmetrics.states.lists import coverage_by_row, folds_by_row, gains_by_row
+from fastmetrics.states.sums import (
+    AS_GIVEN,
+    Summands,
+    Sums,
+)
 
-_RELEVANT = {"y_true": "A matrix of 0 and 1 that marks each row's relevant labels."}
-_GAINS = {"y_true": "A matrix of each item's gain.", "k": "Count only the best `k` places."}
-_SCORES = {"y_score": "A score for each entry of the truth."}
+_RELEVANT: dict[str, Any] = {"y_true": "A matrix of 0 and 1 that marks each row's relevant labels."}
+_GAINS: dict[str, Any] = {
+    "y_true": "A matrix of each item's gain.",
+    "k": "Count only the best `k` places.",
+}
+_SCORES: dict[str, Any] = {"y_score": "A score for each entry of the truth."}
 
 
-def _read(y_true: Any, y_score: Any, columns: int = 2) -> tuple[Any, Array]:
-    truth: Any = y_true if is_sparse(y_true) else to_numbers(y_true, "y_true")
-    scores = to_numbers(y_score, "y_score")
-    if truth.ndim != 2 or truth.shape[1] < columns:
+def _read(batch: Batch, least: int = 2) -> tuple[Array, Array]:
+    truth, scores = batch.lists()
+    if truth.shape[1] < least:
         raise ValueError(
-            f"y_true has shape {truth.shape}, but this metric ranks within rows. Pass a matrix "
-            "with a column for each label or item; a single list is one row."
+            f"y_true has shape {truth.shape}, but a ranking needs two columns or more."
         )
-    require_same_shape(truth, scores, "y_score")
-    count_rows(scores, scores, "y_score")
-    return truth.toarray() if is_sparse(truth) else truth, orderable(scores)[0]
+    return truth, scores
 
 
-def _mean(terms: Array, sample_weight: Any) -> float:
-    sums = sum_rows(terms, to_weights(sample_weight, len(terms)))
-    return sums.loss / sums.weight
+def _mean(by_row: Callable[..., Array], *options: Any) -> Plan:
+    """The mean of ``by_row(batch, *options)``."""
+    return Plan(mean_loss, Sums((by_row, *options), _rows), names=SCORE_NAMES)
 
 
-def coverage_by_row(y_true: Any, y_score: Any) -> Array:
-    truth, scores = _read(y_true, y_score)
-    return row_terms(matrices.coverage, to_indicator(truth, "y_true"), scores, "y_score")[0]
+def _rows(batch: Batch, call: tuple[Any, ...]) -> Summands:
+    return call[0](batch, *call[1:]), None, AS_GIVEN
 
 
-def precision_by_row(y_true: Any, y_score: Any) -> Array:
-    truth, scores = _read(y_true, y_score, columns=1)
-    return areas.label_ranking_precision(areas_by_row(to_indicator(truth, "y_true"), scores))
+def _coverage(batch: Batch) -> Array:
+    truth, scores = _read(batch)
+    return coverage_by_row(batch, to_indicator(truth, "y_true"), scores)
 
 
-def ranking_errors_by_row(y_true: Any, y_score: Any) -> Array:
-    truth, scores = _read(y_true, y_score)
-    return areas.label_ranking_errors(areas_by_row(to_indicator(truth, "y_true"), scores))
+def _precision(batch: Batch) -> Array:
+    truth, scores = _read(batch, 1)
+    folds = folds_by_row(batch, to_indicator(truth, "y_true"), scores, PRECISIONS)
+    return divide(folds.values[PRECISIONS], folds.positive, 1.0, chosen=True)
 
 
-def _discounts(places: int, k: int | None, log_base: float) -> Array:
-    discounts = math.log(log_base) / np.log(np.arange(2.0, places + 2))
-    if k is not None:
-        discounts[check_integer("k", k, 1) :] = 0.0
-    return discounts
+@term
+def _not_won(
+    tp0: float, fp0: float, tp1: float, fp1: float, ones: float, zeros: float, _: float
+) -> float:
+    return (tp1 - tp0) * fp1
 
 
-def dcg_by_row(
-    y_true: Any, y_score: Any, k: int | None = None, log_base: float = 2, ignore_ties: bool = False
-) -> Array:
+def _misordered(batch: Batch) -> Array:
+    (truth, scores), lost = _read(batch), Statistic(_not_won)
+    folds = folds_by_row(batch, to_indicator(truth, "y_true"), scores, lost)
+    return divide(folds.values[lost], folds.positive * folds.negative, 0.0, chosen=True)
+
+
+def _gain(batch: Batch, k: int | None, log_base: float, share_ties: bool, normalise: bool) -> Array:
+    gains, scores = _read(batch)
+    discounts = math.log(log_base) / np.log(np.arange(2.0, gains.shape[1] + 2))
+    discounts[k or len(discounts) :] = 0.0
+    achieved = gains_by_row(batch, gains, scores, discounts, share_ties)
+    if not normalise:
+        return achieved
+    if gains.min() < 0:
+        raise ValueError("y_true has a negative gain, which NDCG can't scale. Use gains from 0.")
+    return divide(achieved, gains_by_row(batch, gains, gains, discounts, False), 0.0, chosen=True)
+
+
+@cached_plan
+def _dcg(k: int | None, log_base: float, ignore_ties: bool, normalise: bool) -> Plan:
     check_flag("ignore_ties", ignore_ties)
     if check_number("log_base", log_base, 0, exclusive=True) == 1:
         refuse_option("log_base", log_base, "other than 1")
-    gains, scores = _read(y_true, y_score)
-    return discounted_gains(gains, scores, _discounts(gains.shape[1], k, log_base), not ignore_ties)
+    places = None if k is None else check_integer("k", k, 1)
+    return _mean(_gain, places, log_base, not ignore_ties, normalise)
 
 
-def ndcg_by_row(
-    y_true: Any, y_score: Any, k: int | None = None, ignore_ties: bool = False
-) -> Array:
-    gains, scores = _read(y_true, y_score)
-    achieved = dcg_by_row(gains, scores, k, 2, ignore_ties)
-    if gains.min() < 0:
-        raise ValueError("y_true has a negative gain, which NDCG can't scale. Use gains from 0.")
-    ideal = discounted_gains(gains, gains, _discounts(gains.shape[1], k, 2), False)
-    return divide(achieved, ideal, 0.0, chosen=True)
+_COVERAGE, _PRECISION, _MISORDERED = _mean(_coverage), _mean(_precision), _mean(_misordered)
 
 
-@documented(**_RELEVANT, **_SCORES)
+@metric(LISTS, LOWER, FROM_ZERO, **_RELEVANT, **_SCORES)
 def coverage_error(
     y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -98,10 +129,10 @@ def coverage_error(
     >>> coverage_error([[1, 0, 1], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.2, 0.7, 0.1]])
     2.0
     """
-    return _mean(coverage_by_row(y_true, y_score), sample_weight)
+    return _COVERAGE.run(y_true, y_score, sample_weight)
 
 
-@documented(**_RELEVANT, **_SCORES)
+@metric(LISTS, HIGHER, UNIT, **_RELEVANT, **_SCORES)
 def label_ranking_average_precision_score(
     y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -114,10 +145,10 @@ def label_ranking_average_precision_score(
     >>> label_ranking_average_precision_score([[1, 0], [1, 0]], [[0.9, 0.5], [0.2, 0.7]])
     0.75
     """
-    return _mean(precision_by_row(y_true, y_score), sample_weight)
+    return _PRECISION.run(y_true, y_score, sample_weight)
 
 
-@documented(**_RELEVANT, **_SCORES)
+@metric(LISTS, LOWER, UNIT, **_RELEVANT, **_SCORES)
 def label_ranking_loss(
     y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -130,10 +161,10 @@ def label_ranking_loss(
     >>> label_ranking_loss([[1, 0], [1, 0]], [[0.9, 0.5], [0.2, 0.7]])
     0.5
     """
-    return _mean(ranking_errors_by_row(y_true, y_score), sample_weight)
+    return _MISORDERED.run(y_true, y_score, sample_weight)
 
 
-@documented(**_GAINS, **_SCORES, log_base="The base of the discount's logarithm.")
+@metric(LISTS, HIGHER, **_GAINS, **_SCORES, log_base="The base of the discount's logarithm.")
 def dcg_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -150,10 +181,10 @@ def dcg_score(
     >>> dcg_score([[3, 0, 2]], [[0.9, 0.5, 0.1]])
     4.0
     """
-    return _mean(dcg_by_row(y_true, y_score, k, log_base, ignore_ties), sample_weight)
+    return _dcg(k, log_base, ignore_ties, False).run(y_true, y_score, sample_weight)
 
 
-@documented(**_GAINS, **_SCORES)
+@metric(LISTS, HIGHER, UNIT, **_GAINS, **_SCORES)
 def ndcg_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -171,4 +202,4 @@ def ndcg_score(
     >>> ndcg_score([[0, 0, 2]], [[0.9, 0.5, 0.1]])
     0.5
     """
-    return _mean(ndcg_by_row(y_true, y_score, k, ignore_ties), sample_weight)
+    return _dcg(k, 2, ignore_ties, True).run(y_true, y_score, sample_weight)

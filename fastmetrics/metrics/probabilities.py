@@ -1,26 +1,74 @@
 """Metrics on predicted probabilities and decision values."""
 
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array, Values
+from fastmetrics.engines.terms import (
+    PROBABILITY,
+    Loss,
+    log_of_normal,
+    select,
+    term,
+)
 from fastmetrics.errors import InvalidArgumentError, warn
-from fastmetrics.formulas import losses as formulas
-from fastmetrics.inputs.options import check_flag, check_integer
-from fastmetrics.inputs.targets import align_with_columns
-from fastmetrics.metrics import scored
-from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.calibration import MAX_BINS, sum_gaps
-from fastmetrics.states.counts import Counts, count_classes
-from fastmetrics.states.indicators import count_by_label
+from fastmetrics.inputs import positives
+from fastmetrics.inputs.arrays import (
+    net_weight,
+    require_finite,
+)
+from fastmetrics.inputs.batch import BOTH, POSITIVE_ONLY, Batch, Scoring
+from fastmetrics.inputs.columns import align_with_columns
+from fastmetrics.inputs.containers import is_sparse
+from fastmetrics.inputs.options import (
+    check_flag,
+    check_integer,
+)
+from fastmetrics.inputs.positives import own_label
+from fastmetrics.metrics.arithmetic import (
+    divide,
+    total,
+)
+from fastmetrics.metrics.definition import (
+    ANY,
+    FROM_ZERO,
+    HIGHER,
+    LOWER,
+    MARGINS,
+    PROBABILITIES,
+    SCORES,
+    UNIT,
+    UP_TO_ONE,
+    Plan,
+    cached_plan,
+    metric,
+)
+from fastmetrics.metrics.outputs import d2
+from fastmetrics.metrics.ranking import SCORE_NAMES
+from fastmetrics.policy import undefined
+from fastmetrics.states.calibration import MAX_BINS, BinnedGaps, scan_probabilities
+from fastmetrics.states.counts import TruthCounts
+from fastmetrics.states.margins import Margins
+from fastmetrics.states.sums import (
+    AS_GIVEN,
+    Summands,
+    Sums,
+    Totals,
+)
 
-_COLUMNS = {"labels": "The class of each column, ascending. Needed when y_true lacks one."}
-_POSITIVE = {
+_COLUMNS: dict[str, Any] = {
+    "labels": "The class of each column, ascending. Needed when y_true lacks one."
+}
+_POSITIVE: dict[str, Any] = {
     "pos_label": "The class that a vector of probabilities is for; by default the greater."
 }
-_OLD_NAME = {"y_pred": "scikit-learn's deprecated name for `y_proba`."}
+_NAMES = ("y_true", "y_proba")
+_OLD_NAME: dict[str, Any] = {"y_pred": "scikit-learn's deprecated name for `y_proba`."}
 
 
 def _either_name(y_proba: Any, y_pred: Any) -> Any:
@@ -32,11 +80,78 @@ def _either_name(y_proba: Any, y_pred: Any) -> Any:
     return y_pred
 
 
-def count_truth(codes: Array, weights: Array | None) -> Counts:
-    return (count_classes if codes.ndim == 1 else count_by_label)(codes, codes, weights)
+def _summed(totals: Totals) -> tuple[Values, Values, Values]:
+    """The loss over any columns, the weight and the rows."""
+    if type(totals.loss) is float:
+        return totals.loss, totals.weight, totals.rows
+    return total(totals.loss), totals.weight[..., 0][()], totals.rows[..., 0][()]
 
 
-@documented(**_COLUMNS, **_OLD_NAME)
+def _mean(totals: Totals) -> Values:
+    loss, weight, _ = _summed(totals)
+    return loss / weight
+
+
+def _beside_prior(state: Sums, rule: Scoring, prior: Callable[[Margins], Values]) -> Plan:
+    def formula(totals: Totals, truth: Margins) -> Values:
+        loss, _, rows = _summed(totals)
+        if np.ndim(loss):
+            return d2(loss[:, None], prior(truth)[:, None], rows[:, None])
+        return d2(loss, prior(truth), rows)
+
+    return Plan(formula, state, TruthCounts(rule=rule), names=_NAMES)
+
+
+def _is_single_row(y_true: Any) -> bool:
+    """D² is then undefined, whichever classes the columns are for."""
+    return not is_sparse(y_true) and hasattr(y_true, "__len__") and len(y_true) == 1
+
+
+@term
+def _surprise(y: float, p: float, eps: float) -> float:
+    """Minus the log of the probability given to what happened; y is 0 or 1."""
+    clipped = select(p < eps, eps, select(p > 1.0 - eps, 1.0 - eps, p))
+    complement = 1.0 - clipped
+    lost = (1.0 - complement) - clipped  # the digits of a small p that the subtraction dropped
+    return -log_of_normal(select(y > 0.0, clipped, complement)) - select(y > 0.0, 0.0, lost)
+
+
+@term
+def _marked_surprise(y: float, p: float, eps: float) -> float:
+    return y * _surprise(1.0, p, eps)
+
+
+@functools.cache
+def _of_probability(row_term: Callable[..., float], parameter: float) -> Loss:
+    return Loss.of(row_term, parameter, predicted=PROBABILITY)
+
+
+def _surprises(batch: Batch, rule: Scoring) -> Summands:
+    truth, scores, _ = batch.scored(rule)
+    loss = _of_probability(_marked_surprise if truth.ndim == 2 else _surprise, batch.clip(scores))
+    if scores.ndim == 1:
+        return truth, scores, loss
+    own = scan_probabilities(batch, rule).own
+    return (truth, scores, loss) if truth.ndim == 2 else (np.ones(len(own), bool), own, loss)
+
+
+def _prior_log_loss(truth: Margins) -> Values:
+    """The summed log loss of always predicting the class shares."""
+    odds_against = divide(truth.true_negatives(), truth.tp, 0.0, chosen=True)
+    return truth.total(truth.tp * np.log1p(odds_against))
+
+
+@cached_plan
+def _log_loss(labels: Any, normalize: bool, relative: bool) -> Plan:
+    check_flag("normalize", normalize)
+    rule = Scoring(positives.greater_listed, labels, None, BOTH, True, ("own", "sums"))
+    state = Sums(rule, _surprises, for_mean=bool(normalize), scans=rule.scans)
+    if relative:
+        return _beside_prior(state, rule, _prior_log_loss)
+    return Plan(_mean if normalize else lambda totals: _summed(totals)[0], state, names=_NAMES)
+
+
+@metric(PROBABILITIES, LOWER, FROM_ZERO, **_COLUMNS, **_OLD_NAME)
 def log_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -56,18 +171,12 @@ def log_loss(
     >>> round(log_loss(["ash", "oak"], [0.5, 0.5]), 6)
     0.693147
     """
-    y_proba = _either_name(y_proba, y_pred)
-    truth, probabilities, weights = scored.read_scores(
-        y_true, y_proba, sample_weight, "y_proba", marks=True
+    return _log_loss(labels, normalize, False).run(
+        y_true, _either_name(y_proba, y_pred), sample_weight
     )
-    codes = align_with_columns(truth, labels, probabilities, "y_proba").codes
-    sums = scored.sum_losses(
-        scored.log_loss_terms(codes, probabilities), weights, "y_proba", normalize
-    )
-    return formulas.mean_loss(sums, normalize=normalize)
 
 
-@documented(**_COLUMNS, **_OLD_NAME)
+@metric(PROBABILITIES, HIGHER, UP_TO_ONE, **_COLUMNS, **_OLD_NAME)
 def d2_log_loss_score(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -86,27 +195,58 @@ def d2_log_loss_score(
     0.584963
     """
     y_proba = _either_name(y_proba, y_pred)
-    truth, probabilities, weights = scored.read_scores(
-        y_true, y_proba, sample_weight, "y_proba", marks=True
+    if _is_single_row(y_true) and _is_single_row(y_proba):
+        return d2(math.nan, math.nan, 1)
+    return _log_loss(labels, True, True).run(y_true, y_proba, sample_weight)
+
+
+@term
+def _scaled_square(y: float, p: float, scale: float) -> float:
+    return scale * (y - p) * (y - p)
+
+
+@term
+def _scaled(y: float, p: float, scale: float) -> float:
+    return scale * y
+
+
+def _squares(batch: Batch, options: tuple[Scoring, bool | None]) -> Summands:
+    rule, halved = options
+    truth, scores, _ = batch.scored(rule)
+    scale = 0.5 if (scores.shape[1:] in ((), (2,)) if halved is None else halved) else 1.0
+    if scores.ndim == 1:  # the other class's error is the same
+        return truth, scores, _of_probability(_scaled_square, 2 * scale)
+    squares = scan_probabilities(batch, rule).squares
+    if truth.ndim == 2:
+        return truth, scores, _of_probability(_scaled_square, scale)
+    return squares, None, Loss(_scaled, scale)
+
+
+def _prior_brier(truth: Margins) -> Values:
+    others = truth.true_negatives()
+    return truth.total(truth.tp * divide(others, truth.tp + others))
+
+
+@cached_plan
+def _brier(labels: Any, pos_label: Any, scale_by_half: bool | str, relative: bool) -> Plan:
+    automatic = isinstance(scale_by_half, str) and scale_by_half == "auto"
+    check_flag("scale_by_half", automatic or scale_by_half)
+    rule = Scoring(
+        positives.named_or_greater, labels, own_label(pos_label), BOTH, True, ("squares", "sums")
     )
-    if len(probabilities) < 2:
-        return formulas.too_few_rows(1, np.nan, "D²")
-    codes = align_with_columns(truth, labels, probabilities, "y_proba").codes
-    sums = scored.sum_losses(scored.log_loss_terms(codes, probabilities), weights, "y_proba")
-    baseline = formulas.prior_log_loss(count_truth(codes, weights))
-    return float(formulas.d2(sums.loss, baseline, sums.rows))
+    state = Sums((rule, None if automatic else bool(scale_by_half)), _squares, scans=rule.scans)
+    return (
+        _beside_prior(state, rule, _prior_brier) if relative else Plan(_mean, state, names=_NAMES)
+    )
 
 
-def brier_scale(probabilities: Array, scale_by_half: bool | str = "auto") -> float:
-    """The factor on `scored.brier_terms`, which for a vector are halved already."""
-    if isinstance(scale_by_half, str) and scale_by_half == "auto":
-        scale_by_half = probabilities.ndim == 1 or probabilities.shape[1] == 2
-    check_flag("scale_by_half", scale_by_half)
-    return (0.5 if scale_by_half else 1.0) * (2.0 if probabilities.ndim == 1 else 1.0)
-
-
-@documented(
-    **_COLUMNS, **_POSITIVE, scale_by_half='Whether to halve it; "auto" does for two classes.'
+@metric(
+    PROBABILITIES,
+    LOWER,
+    (0.0, 2.0),
+    **_COLUMNS,
+    **_POSITIVE,
+    scale_by_half='Whether to halve it; "auto" does for two classes.',
 )
 def brier_score_loss(
     y_true: ArrayLike,
@@ -126,15 +266,10 @@ def brier_score_loss(
     >>> brier_score_loss([0, 1], [0.25, 0.75])
     0.0625
     """
-    truth, probabilities, weights = scored.read_scores(
-        y_true, y_proba, sample_weight, "y_proba", marks=True
-    )
-    codes = scored.outcome_codes(truth, probabilities, labels, pos_label)
-    sums = scored.sum_losses(scored.brier_terms(codes, probabilities), weights, "y_proba")
-    return brier_scale(probabilities, scale_by_half) * formulas.mean_loss(sums)
+    return _brier(labels, pos_label, scale_by_half, False).run(y_true, y_proba, sample_weight)
 
 
-@documented(**_COLUMNS, **_POSITIVE)
+@metric(PROBABILITIES, HIGHER, UP_TO_ONE, **_COLUMNS, **_POSITIVE)
 def d2_brier_score(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -152,18 +287,37 @@ def d2_brier_score(
     >>> d2_brier_score([0, 1], [0.25, 0.75])
     0.75
     """
-    truth, probabilities, weights = scored.read_scores(
-        y_true, y_proba, sample_weight, "y_proba", marks=True
+    if _is_single_row(y_true) and _is_single_row(y_proba):
+        return d2(math.nan, math.nan, 1)
+    return _brier(labels, pos_label, False, True).run(y_true, y_proba, sample_weight)
+
+
+def _calibration_error(bins: Array) -> Values:
+    weight = net_weight(total(bins[..., 1]), total(abs(bins[..., 1])))
+    return total(abs(bins[..., 0])) / weight
+
+
+@cached_plan
+def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
+    rule = Scoring(
+        positives.named_or_greater,
+        labels,
+        own_label(pos_label),
+        POSITIVE_ONLY,
+        scans=BinnedGaps.scans,
     )
-    if len(probabilities) < 2:
-        return formulas.too_few_rows(1, np.nan, "D²")
-    codes = scored.outcome_codes(truth, probabilities, labels, pos_label)
-    sums = scored.sum_losses(scored.brier_terms(codes, probabilities), weights, "y_proba")
-    baseline = formulas.prior_brier(count_truth(codes, weights))
-    return float(formulas.d2(brier_scale(probabilities, False) * sums.loss, baseline, sums.rows))
+    state = BinnedGaps(rule, check_integer("n_bins", n_bins, 1, MAX_BINS))
+    return Plan(_calibration_error, state, names=_NAMES)
 
 
-@documented(**_COLUMNS, **_POSITIVE, n_bins="Equal parts of [0, 1], each closed above; up to 1e6.")
+@metric(
+    PROBABILITIES,
+    LOWER,
+    UNIT,
+    **_COLUMNS,
+    **_POSITIVE,
+    n_bins="Equal parts of [0, 1], each closed above; up to 1e6.",
+)
 def calibration_error(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -183,14 +337,39 @@ def calibration_error(
     >>> calibration_error([0, 1, 1, 1], [0.5, 0.5, 0.75, 0.75])
     0.125
     """
-    bins = check_integer("n_bins", n_bins, 1, MAX_BINS)
-    truth, probabilities, weights = scored.read_scores(y_true, y_proba, sample_weight, "y_proba")
-    codes = scored.outcome_codes(truth, probabilities, labels, pos_label)
-    gaps = sum_gaps(*scored.calibration_pairs(codes, probabilities), weights, bins)
-    return float(formulas.calibration(gaps))
+    return _calibration(n_bins, labels, pos_label).run(y_true, y_proba, sample_weight)
 
 
-@documented(**_COLUMNS, pred_decision="Decision values: the greater class's, or a column a class.")
+@term
+def _shortfall(y: float, p: float, _: float) -> float:
+    """y is 0 or 1."""
+    shortfall = 1.0 - select(y > 0.0, p, -p)
+    return select(shortfall > 0.0, shortfall, 0.0)
+
+
+_HINGE = Loss.of(_shortfall)
+
+
+def _hinges(batch: Batch, rule: Scoring) -> Summands:
+    truth, scores, _ = batch.scored(rule)
+    if scores.ndim == 1:
+        return truth, scores, _HINGE
+    return np.ones(len(truth), bool), batch.scan(rule).lead, _HINGE
+
+
+@cached_plan
+def _hinge(labels: Any) -> Plan:
+    rule = Scoring(positives.greater_or_evident, labels, scans=("lead",))
+    return Plan(_mean, Sums(rule, _hinges, scans=rule.scans), names=("y_true", "pred_decision"))
+
+
+@metric(
+    MARGINS,
+    LOWER,
+    FROM_ZERO,
+    **_COLUMNS,
+    pred_decision="Decision values: the greater class's, or a column a class.",
+)
 def hinge_loss(
     y_true: ArrayLike,
     pred_decision: ArrayLike,
@@ -207,14 +386,46 @@ def hinge_loss(
     >>> hinge_loss([0, 1], [-2.0, 0.5])
     0.25
     """
-    truth, scores, weights = scored.read_scores(
-        y_true, pred_decision, sample_weight, "pred_decision"
+    return _hinge(labels).run(y_true, pred_decision, sample_weight)
+
+
+def _ascending_listed(truth: Any, labels: Any, pos_label: Any, name: str) -> Array:
+    return align_with_columns(truth, labels, 2, name).codes.astype(bool, copy=False)
+
+
+def _hits(batch: Batch, options: tuple[Scoring, int]) -> Summands:
+    """For a vector: the hits as probabilities, those as raw scores, and the rows that are raw."""
+    rule, k = options
+    truth, scores, _ = batch.scored(rule)
+    classes = scores.shape[1] if scores.ndim == 2 else 2
+    if k >= classes and batch.is_plain:
+        undefined(1.0, f"k is {k} and there are {classes} classes, so every row is a hit.")
+    if scores.ndim == 2:
+        return batch.scan(rule).ahead < min(k, classes), None, AS_GIVEN
+    require_finite(**{batch.names[1]: scores})
+    hits = [(cut == truth) | (k > 1) for cut in batch.cuts(scores)]
+    return np.array([*hits, (scores < 0) | (scores > 1)]).T, None, AS_GIVEN
+
+
+@cached_plan
+def _top_k(k: int, normalize: bool, labels: Any) -> Plan:
+    check_flag("normalize", normalize)
+    rule = Scoring(_ascending_listed, labels, scans=("ahead",))
+    state = Sums(
+        (rule, check_integer("k", k, 1)), _hits, for_mean=bool(normalize), scans=rule.scans
     )
-    terms = scored.hinge_terms(truth, scores, labels)
-    return formulas.mean_loss(scored.sum_losses(terms, weights, "pred_decision"))
+
+    def formula(totals: Totals) -> Values:
+        hits, weight, _ = _summed(totals)
+        if np.shape(totals.loss)[-1:] == (3,):
+            hits = np.where(totals.loss[..., 2] != 0, totals.loss[..., 1], totals.loss[..., 0])
+        return hits / weight if normalize else hits
+
+    trials = (lambda totals: _summed(totals)[1]) if normalize else None
+    return Plan(formula, state, names=SCORE_NAMES, range=UNIT if normalize else ANY, trials=trials)
 
 
-@documented(**_COLUMNS, k="How many of the best-scored classes count as a hit.")
+@metric(SCORES, HIGHER, UNIT, **_COLUMNS, k="How many of the best-scored classes count as a hit.")
 def top_k_accuracy_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -234,8 +445,4 @@ def top_k_accuracy_score(
     >>> top_k_accuracy_score([0, 2], [[0.3, 0.6, 0.1], [0.3, 0.6, 0.1]], labels=[0, 1, 2])
     0.5
     """
-    truth, scores, weights = scored.read_scores(y_true, y_score, sample_weight, "y_score")
-    sums = scored.sum_losses(
-        scored.top_k_terms(truth, scores, labels, k), weights, "y_score", normalize
-    )
-    return formulas.mean_loss(sums, normalize=normalize)
+    return _top_k(k, normalize, labels).run(y_true, y_score, sample_weight)

@@ -1,152 +1,219 @@
 """Areas under the ROC and precision-recall curves, for every kind of target."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels import matrices
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.formulas import areas as formulas
-from fastmetrics.formulas.arithmetic import weighted_mean
+from fastmetrics.basics import Values
+from fastmetrics.engines.terms import (
+    Statistic,
+    select,
+    term,
+)
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.inputs import positives
 from fastmetrics.inputs.arrays import (
-    count_rows,
-    require_finite,
-    require_same_shape,
-    require_some_weight,
     require_unsigned_weights,
-    to_vector_or_matrix,
-    to_weights,
 )
-from fastmetrics.inputs.classes import Encoded, encode
-from fastmetrics.inputs.options import check_choice, check_number, check_pos_label, refuse_option
-from fastmetrics.inputs.scores import orderable, rounding
-from fastmetrics.inputs.targets import (
-    align_with_columns,
-    read_target,
-    resolve_positive,
-    to_indicator,
+from fastmetrics.inputs.batch import BOTH, Batch, Scoring
+from fastmetrics.inputs.options import (
+    check_choice,
+    check_number,
+    refuse_option,
 )
-from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.matrices import areas_by_row, row_terms
-from fastmetrics.states.ranks import Areas, rank
+from fastmetrics.inputs.positives import own_label
+from fastmetrics.metrics.arithmetic import (
+    anywhere,
+    choose,
+    divide,
+    mean_of_rows,
+    row_values,
+    total,
+    undefined_where,
+    weighted_mean,
+)
+from fastmetrics.metrics.definition import (
+    ANY,
+    HIGHER,
+    PROBABILITIES,
+    SCORES,
+    UNIT,
+    Plan,
+    cached_plan,
+    metric,
+)
+from fastmetrics.policy import in_table, leave_out, undefined
+from fastmetrics.states.lists import folds_by_row
+from fastmetrics.states.rankings import COLUMN, PAIR, POOLED
+from fastmetrics.states.ranks import BINARY, MULTICLASS, Folds, Ranks
+from fastmetrics.states.sums import (
+    Summands,
+    Sums,
+    Totals,
+)
 
 AVERAGES = ("macro", "weighted", "micro", "samples", None)
-_Formula = Callable[[Areas], Any]
+SCORE_NAMES = ("y_true", "y_score")
+NO_POSITIVES = "y_true has no positive rows with any weight, so {}."
+_ONE_CLASS = "ROC AUC is undefined, and so NaN, unless both classes have rows with some weight."
+_NO_PRECISION = NO_POSITIVES.format("average precision is undefined and counts as 0")
 
 
-def _moderate(sample_weight: Any, rows: int) -> Array | None:
-    """The weights, rescaled if their products would leave float64. Areas don't depend on scale."""
-    weights = to_weights(sample_weight, rows)
-    if weights is None or abs(exponent := math.frexp(weights.max())[1]) < 200:
-        return weights
-    return np.ldexp(weights, -exponent)
+class _Area(NamedTuple):
+    """A statistic over a denominator, which the truth alone can make zero."""
+
+    statistic: Statistic
+    quotient: Callable[[Folds], Values]  # NaN where it is undefined
+    instead: float
+    reason: str
+
+    def of(self, folds: Folds) -> Values:
+        values = self.quotient(folds)
+        if type(values) is float and values == values:
+            return values
+        return undefined_where(values != values, values, self.instead, self.reason)
 
 
-def _read(y_true: Any, y_score: Any, sample_weight: Any) -> tuple[Any, Array, Array | None]:
-    """The truth, encoded or as a boolean matrix; the scores; and the weights."""
-    truth, scores = read_target(y_true, "y_true"), to_vector_or_matrix(y_score, "y_score")
-    if truth.ndim == 1:
-        weights = _moderate(sample_weight, count_rows(truth, scores, "y_score"))
-        return encode(truth, "y_true"), scores, weights
-    require_same_shape(truth, scores, "y_score")
-    truth = to_indicator(truth, "y_true")
-    return truth, scores, _moderate(sample_weight, count_rows(truth, scores, "y_score"))
-
-
-def _areas(positive: Array, scores: Array, weights: Array | None, max_fpr: float = 1.0) -> Areas:
-    ranks = rank(orderable(scores)[0], positive, weights)
-    areas = ranks.areas()
-    return areas if max_fpr == 1 else ranks.areas(max_fpr * areas.negative)
-
-
-def _stacked(areas: Iterable[Areas]) -> Areas:
-    return Areas(*np.array(list(areas)).T)
-
-
-def _averaged(
-    formula: _Formula,
-    truth: Any,
-    scores: Array,
-    weights: Array | None,
-    average: str | None,
-    max_fpr: float = 1.0,
-) -> Any:
-    """Score each column of `scores` against its class or label, and average."""
-    columns = scores.shape[1]
-    encoded = isinstance(truth, Encoded)
-    if average in ("micro", "samples") and encoded:
-        truth = truth.codes[:, None] == np.arange(columns, dtype=np.int32)
-    if average == "micro":
-        require_finite(y_score=scores, sample_weight=weights)  # while rows still have their numbers
-        repeated = None if weights is None else np.repeat(weights, columns)
-        return float(formula(_areas(truth.ravel(), scores.ravel(), repeated, max_fpr)))
-    if average == "samples":
-        require_finite(sample_weight=weights)
-        require_unsigned_weights(weights)
-        require_some_weight(weights)
-        values = formula(areas_by_row(truth, orderable(scores)[0], max_fpr))
-        return float(values.mean() if weights is None else weighted_mean(values, weights * 1.0))
-    by_class = _stacked(
-        _areas(truth.codes == c if encoded else truth[:, c], scores[:, c], weights, max_fpr)
-        for c in range(columns)
+def _by_row(batch: Batch, options: tuple[Scoring, _Area, bool]) -> Summands:
+    rule, area, takes_classes = options
+    truth, scores, by_label = batch.scored(rule)
+    if scores.ndim == 1 and batch.is_plain:  # scikit-learn then ignores `average`
+        value = area.quotient(Ranks(rule, (area.statistic,)).fill(batch))
+        return row_values(np.full(len(scores), value), batch.weights)
+    require_unsigned_weights(batch.weights)
+    if scores.ndim == 1 or not (by_label or (takes_classes and scores.shape[1] > 2)):
+        raise InvalidArgumentError('average="samples" needs multilabel matrices. Use "macro".')
+    marks = truth if truth.ndim == 2 else truth[:, None] == np.arange(scores.shape[1])
+    return row_values(
+        area.quotient(folds_by_row(batch, marks, scores, area.statistic)), batch.weights
     )
-    value = formulas.average_over_classes(formula(by_class), by_class, average)
-    return value if average is None else float(value)
 
 
-def require_score_vector(scores: Array, name: str = "y_score") -> None:
-    if scores.ndim == 2:
-        raise ValueError(
-            f"y_true is binary, but {name} has {scores.shape[1]} columns. Pass the positive "
-            f"class's column alone, such as {name}[:, 1]."
+def _samples_plan(rule: Scoring, area: _Area, takes_classes: bool) -> Plan:
+    def formula(totals: Totals) -> Values:
+        return mean_of_rows(
+            totals, lambda: None if in_table() else undefined(area.instead, area.reason)
         )
 
-
-def require_score_matrix(truth: Encoded, scores: Array, name: str = "y_score") -> None:
-    if scores.ndim == 1:
-        raise ValueError(
-            f"y_true has {len(truth.classes)} classes, but {name} has one value a row. "
-            "Give it a column for each class."
-        )
+    return Plan(
+        formula,
+        Sums((replace(rule, two_columns=BOTH), area, takes_classes), _by_row),
+        names=SCORE_NAMES,
+    )
 
 
-def check_multiclass_auc(
-    multi_class: str, average: str | None, max_fpr: float, weighted: bool
-) -> None:
+def _over_classes(area: _Area, folds: Folds, average: str | None) -> Values:
+    values = area.of(folds)
+    if folds.form == BINARY or average is None:
+        return values
+    weights = folds.positive if average == "weighted" else np.ones(values.shape)
+    if in_table():
+        missing = (values != values) & (weights != 0) & (average != "micro")
+        leave_out(total(missing * 1.0), "class" if folds.form == MULTICLASS else "label")
+        return weighted_mean(values, weights * ~missing)
+    return choose(total(weights) == 0, 0.0, weighted_mean(values, weights))
+
+
+@term
+def _won(
+    tp0: float, fp0: float, tp1: float, fp1: float, ones: float, zeros: float, _: float
+) -> float:
+    """The weight of the rightly ordered (positive, negative) pairs, a tie counting half."""
+    return (fp1 - fp0) * (0.5 * (tp0 + tp1))
+
+
+@term
+def _won_early(
+    tp0: float, fp0: float, tp1: float, fp1: float, ones: float, zeros: float, share: float
+) -> float:
+    """The same over just the highest `share` of the negatives."""
+    limit, width = share * zeros, fp1 - fp0
+    inside = select(fp1 <= limit, width, select(limit > fp0, limit - fp0, 0.0))
+    return inside * (tp0 + 0.5 * (tp1 - tp0) * select(width > 0.0, inside / width, 0.0))
+
+
+def _roc_area(max_fpr: float) -> _Area:
+    won = Statistic(_won, uses_totals=False) if max_fpr == 1 else Statistic(_won_early, max_fpr)
+
+    def quotient(folds: Folds) -> Values:
+        pairs = folds.positive * folds.negative
+        usable = pairs > 1e-290  # below, the products have lost their digits
+        area = folds.values[won] / (pairs if usable is True else choose(usable, pairs, math.nan))
+        if max_fpr == 1:
+            return area
+        by_chance = max_fpr * max_fpr / 2  # McClish's scale: chance gives 0.5, and perfection 1
+        return 0.5 + 0.5 * (area - by_chance) / (max_fpr - by_chance)
+
+    return _Area(won, quotient, math.nan, _ONE_CLASS)
+
+
+def _one_versus_one(area: _Area, pairs: Folds, average: str | None) -> Values:
+    """Hand and Till's mean AUC over the ordered pairs of classes that both occur."""
+    present = pairs.positive * pairs.negative != 0
+    if not anywhere(present):
+        undefined(math.nan, _ONE_CLASS)
+    rivals = math.isqrt(present.shape[-1])
+    leave_out(total((pairs.positive[..., ::rivals] == 0) * 1.0), "class")
+    weights = present * (pairs.positive + pairs.negative if average == "weighted" else 1.0)
+    return weighted_mean(area.quotient(pairs), weights)
+
+
+def _check_multiclass(multi_class: str, average: str | None, max_fpr: float) -> None:
     if max_fpr != 1:
         raise ValueError("max_fpr applies to two classes only. Leave it as None for more.")
     if multi_class == "raise":
         raise ValueError('With more than two classes, set multi_class to "ovr" or "ovo".')
-    if average == "samples" or (average, multi_class) == ("micro", "ovo"):
-        refuse_option("average", average, f'"macro" or "weighted" with multi_class={multi_class!r}')
+    if (average, multi_class) == ("micro", "ovo"):
+        refuse_option("average", average, '"macro" or "weighted" with multi_class="ovo"')
     if multi_class == "ovo" and average is None:
         raise NotImplementedError('multi_class="ovo" has no value by class: set average="macro".')
-    if multi_class == "ovo" and weighted:
-        raise ValueError('multi_class="ovo" takes no sample_weight. Use "ovr" with weights.')
 
 
-def require_rows_sum_to_one(codes: Array, scores: Array) -> None:
-    sum_error = row_terms(matrices.true_score, codes, scores, "y_score")[2]
-    if sum_error > max(1.001e-5, 2 * rounding(scores)):
-        raise ValueError(
-            f"A row of y_score sums to {sum_error:.3g} away from 1, but multiclass ROC AUC needs "
-            "probabilities. Apply a softmax, or use predict_proba."
-        )
+@cached_plan
+def _roc_auc(average: str | None, max_fpr: float | None, multi_class: str, labels: Any) -> Plan:
+    check_choice("average", average, AVERAGES)
+    check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
+    limit = 1.0 if max_fpr is None else check_number("max_fpr", max_fpr, 0, 1, exclusive=True)
+    area, rule = _roc_area(limit), Scoring(positives.greater_class, labels, multilabel=True)
+    if average == "samples":
+        return _samples_plan(rule, area, False)
+    by_pair = multi_class == "ovo" and limit == 1
+
+    def formula(folds: Folds) -> Values:
+        if folds.form == BINARY:
+            return area.of(folds)
+        if folds.form == MULTICLASS:
+            _check_multiclass(multi_class, average, limit)
+        if by_pair and folds.form == MULTICLASS:
+            return _one_versus_one(area, folds, average)
+        return _over_classes(area, folds, average)
+
+    mode = POOLED if average == "micro" else PAIR if by_pair else COLUMN
+    return Plan(
+        formula,
+        Ranks(rule, (area.statistic,), mode, needs_probabilities=True),
+        names=SCORE_NAMES,
+        range=UNIT if limit == 1 else ANY,
+        takes=None if multi_class == "raise" else PROBABILITIES,
+    )
 
 
-def _pairwise_areas(codes: Array, scores: Array) -> Areas:
-    """Each class against each other by its own scores, with one sort a class."""
-    classes, carried = scores.shape[1], codes + 1.0
-    wins = [rank(scores[:, c], codes == c, carried).wins_by_class(classes) for c in range(classes)]
-    sizes = np.bincount(codes, minlength=classes).astype(np.float64)
-    own, other = np.nonzero(~np.eye(classes, dtype=bool))
-    return Areas(sizes[own], sizes[other], np.array(wins)[own, other], None, None)
+_SCHEMES = {
+    f"_{scheme}{ending}": {"multi_class": scheme, **options}
+    for scheme in ("ovr", "ovo")
+    for ending, options in (("", {}), ("_weighted", {"average": "weighted"}))
+}
 
 
-@documented(
+@metric(
+    SCORES,
+    HIGHER,
+    UNIT,
+    variants=_SCHEMES,
     max_fpr="Stop at this false positive rate, and rescale so that chance still scores 0.5.",
     multi_class='For more than two classes, "ovr" ranks each against the rest, and "ovo" each '
     "pair.",
@@ -161,7 +228,7 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: str = "raise",
     labels: ArrayLike | None = None,
-) -> Any:
+) -> Values:
     """The chance that a positive outscores a negative, a tie counting half.
 
     From 0 to 1. Of two classes the greater is positive. NaN when one is absent.
@@ -171,27 +238,42 @@ def roc_auc_score(
     >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.6, 0.6, 0.9])
     0.875
     """
+    return _roc_auc(average, max_fpr, multi_class, labels).run(y_true, y_score, sample_weight)
+
+
+@term
+def _precision(
+    tp0: float, fp0: float, tp1: float, fp1: float, ones: float, zeros: float, _: float
+) -> float:
+    """The positives' weight, times the precision at their score."""
+    return select(tp1 > tp0, (tp1 - tp0) * (tp1 / (tp1 + fp1)), 0.0)
+
+
+PRECISIONS = Statistic(_precision, uses_totals=False)
+
+
+def _mean_precision(folds: Folds) -> Values:
+    return divide(folds.values[PRECISIONS], folds.positive, math.nan, chosen=True)
+
+
+@cached_plan
+def _average_precision(average: str | None, pos_label: Any) -> Plan:
     check_choice("average", average, AVERAGES)
-    check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
-    limit = 1.0 if max_fpr is None else check_number("max_fpr", max_fpr, 0, 1, exclusive=True)
-    truth, scores, weights = _read(y_true, y_score, sample_weight)
-    if isinstance(truth, Encoded):
-        if len(truth.classes) <= 2 and (scores.ndim == 1 or scores.shape[1] == 2):
-            require_score_vector(scores)
-            positive = truth.codes.astype(bool, copy=False)
-            return formulas.roc_area(_areas(positive, scores, weights, limit), limit)
-        check_multiclass_auc(multi_class, average, limit, weights is not None)
-        require_score_matrix(truth, scores)
-        truth = align_with_columns(truth, labels, scores, "y_score")
-        require_rows_sum_to_one(truth.codes, scores)
-        if multi_class == "ovo":
-            return float(formulas.one_versus_one(_pairwise_areas(truth.codes, scores), average))
-    return _averaged(
-        lambda areas: formulas.roc_area(areas, limit), truth, scores, weights, average, limit
-    )
+    area, own = _Area(PRECISIONS, _mean_precision, 0.0, _NO_PRECISION), own_label(pos_label)
+    rule = Scoring(positives.named_class, pos_label=own, multilabel=True)
+    if average == "samples":
+        return _samples_plan(rule, area, True)
+
+    def formula(folds: Folds) -> Values:
+        if folds.form != BINARY and own not in (None, 1):
+            refuse_option("pos_label", own, "left at 1 for multiclass and multilabel data")
+        return _over_classes(area, folds, average)
+
+    mode = POOLED if average == "micro" else COLUMN
+    return Plan(formula, Ranks(rule, (PRECISIONS,), mode), names=SCORE_NAMES)
 
 
-@documented()
+@metric(SCORES, HIGHER, UNIT)
 def average_precision_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -199,7 +281,7 @@ def average_precision_score(
     average: str | None = "macro",
     pos_label: Any = 1,
     sample_weight: ArrayLike | None = None,
-) -> Any:
+) -> Values:
     """The mean, over the positives, of the precision at each one's score.
 
     From 0 to 1, with no interpolation. It counts as 0 without positives.
@@ -209,16 +291,4 @@ def average_precision_score(
     >>> average_precision_score([0, 0, 1, 1], [0.1, 0.6, 0.6, 0.9])
     0.8333333333333333
     """
-    check_choice("average", average, AVERAGES)
-    truth, scores, weights = _read(y_true, y_score, sample_weight)
-    if isinstance(truth, Encoded) and len(truth.classes) <= 2:
-        require_score_vector(scores)
-        positive = truth.rows_of(resolve_positive(truth.classes, pos_label))
-        return formulas.average_precision(_areas(positive, scores, weights))
-    check_pos_label(pos_label)
-    if pos_label != 1:
-        refuse_option("pos_label", pos_label, "left at 1 for multiclass and multilabel data")
-    if isinstance(truth, Encoded):
-        require_score_matrix(truth, scores)
-        truth = align_with_columns(truth, None, scores, "y_score")
-    return _averaged(formulas.average_precision, truth, scores, weights, average)
+    return _average_precision(average, pos_label).run(y_true, y_score, sample_weight)

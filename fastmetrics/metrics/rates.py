@@ -1,70 +1,55 @@
 """Precision, recall and their relatives: ratios of each class's confusion counts."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.formulas import rates
-from fastmetrics.formulas.arithmetic import mean_of_defined
-from fastmetrics.formulas.rates import Rate
-from fastmetrics.inputs.options import refuse_option
+from fastmetrics.basics import Array, Values
+from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.options import (
+    check_number,
+    refuse_option,
+)
+from fastmetrics.metrics.averages import Rate, rate_plan
+from fastmetrics.metrics.definition import (
+    HIGHER,
+    LABELS,
+    LOWER,
+    UNIT,
+    as_python,
+    cached_plan,
+    metric,
+)
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.metrics.labelled import Labelled
+from fastmetrics.states.counts import ClassCounts
+from fastmetrics.states.margins import Margins
+
+_TP, _FN, _FP, _TN, _WRONG = (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (0, 1, 1, 0)
+PRECISION = Rate("Precision", _TP, _FP, "predicted positives")
+RECALL = Rate("Recall", _TP, _FN, "positives")
+JACCARD = Rate("The Jaccard index", _TP, _WRONG, "true or predicted members")
+F1 = Rate("The F-score", (2.0, 0, 0, 0), _WRONG, "true or predicted members")
+SPECIFICITY = Rate("Specificity", _TN, _FP, "negatives")
+FALSE_POSITIVE_RATE = Rate("The false positive rate", _FP, _TN, "negatives")
+NEGATIVE_PREDICTIVE_VALUE = Rate("The negative predictive value", _TN, _FN, "predicted negatives")
+_AVERAGED = {f"_{each}": {"average": each} for each in ("macro", "micro", "weighted", "samples")}
+_rate = cached_plan(rate_plan)
 
 
-def rate_value(
-    data: Labelled, rate: Rate, labels: Any, pos_label: Any, average: str | None, zero_division: Any
-) -> Any:
-    if average == "samples" and data.multilabel:
-        by_row = rate.divide(*rate.fraction(data.counts_by_row(labels)), zero_division)
-        return float(mean_of_defined(by_row, data.row_weights()))
-    value = rates.average_rate(data.counts(), rate, labels, pos_label, average, zero_division)
-    return value if average is None else float(value)
-
-
-def _score(
-    rate: Rate,
-    y_true: Any,
-    y_pred: Any,
-    labels: Any,
-    pos_label: Any,
-    average: str | None,
-    sample_weight: Any,
-    zero_division: Any,
-) -> Any:
-    rates.check_averaging(average, pos_label, zero_division)
-    data = Labelled(y_true, y_pred, sample_weight)
-    return rate_value(data, rate, labels, pos_label, average, zero_division)
-
-
-def _rate_metric(name: str, rate: Rate, description: str) -> Any:
-    """The public function for `rate`. They all have the same parameters."""
-
-    def metric(
-        y_true: ArrayLike,
-        y_pred: ArrayLike,
-        *,
-        labels: ArrayLike | None = None,
-        pos_label: Any = 1,
-        average: str | None = "binary",
-        sample_weight: ArrayLike | None = None,
-        zero_division: float | str = "warn",
-    ) -> Any:
-        return _score(
-            rate, y_true, y_pred, labels, pos_label, average, sample_weight, zero_division
-        )
-
-    metric.__name__ = metric.__qualname__ = name
-    metric.__doc__ = description
-    return documented()(metric)
-
-
-precision_score = _rate_metric(
-    "precision_score",
-    rates.PRECISION,
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+def precision_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """The share of predicted positives that are right: TP / (TP + FP).
 
     From 0 to 1. Undefined for a class that is never predicted.
@@ -73,12 +58,22 @@ precision_score = _rate_metric(
     --------
     >>> precision_score([1, 1, 1, 0], [1, 0, 0, 1])
     0.5
-    """,
-)
+    """
+    plan = _rate(PRECISION, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
-recall_score = _rate_metric(
-    "recall_score",
-    rates.RECALL,
+
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+def recall_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """The share of positives that are found: TP / (TP + FN).
 
     From 0 to 1. Undefined for a class that the truth lacks.
@@ -87,12 +82,22 @@ recall_score = _rate_metric(
     --------
     >>> recall_score(["ash", "oak", "oak"], ["ash", "oak", "ash"], average=None)
     array([1. , 0.5])
-    """,
-)
+    """
+    plan = _rate(RECALL, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
-f1_score = _rate_metric(
-    "f1_score",
-    rates.F1,
+
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+def f1_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """The harmonic mean of precision and recall: 2 TP / (2 TP + FP + FN).
 
     From 0 to 1. Undefined for a class in neither the truth nor the predictions.
@@ -101,12 +106,22 @@ f1_score = _rate_metric(
     --------
     >>> f1_score([1, 1, 1, 0], [1, 0, 0, 1])
     0.4
-    """,
-)
+    """
+    plan = _rate(F1, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
-jaccard_score = _rate_metric(
-    "jaccard_score",
-    rates.JACCARD,
+
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+def jaccard_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """Intersection over union of true and predicted positives: TP / (TP + FP + FN).
 
     From 0 to 1. Undefined for a class in neither the truth nor the predictions.
@@ -115,12 +130,22 @@ jaccard_score = _rate_metric(
     --------
     >>> jaccard_score([1, 1, 1, 0], [1, 0, 0, 1])
     0.25
-    """,
-)
+    """
+    plan = _rate(JACCARD, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
-specificity_score = _rate_metric(
-    "specificity_score",
-    rates.SPECIFICITY,
+
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+def specificity_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """The share of negatives that are rejected: TN / (TN + FP).
 
     From 0 to 1. Undefined for a class that fills the truth.
@@ -129,12 +154,22 @@ specificity_score = _rate_metric(
     --------
     >>> specificity_score([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
     0.75
-    """,
-)
+    """
+    plan = _rate(SPECIFICITY, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
-false_positive_rate = _rate_metric(
-    "false_positive_rate",
-    rates.FALSE_POSITIVE_RATE,
+
+@metric(LABELS, LOWER, UNIT, monotone=True, variants=_AVERAGED)
+def false_positive_rate(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """The share of negatives that are predicted positive: FP / (TN + FP).
 
     From 0 to 1; lower is better. Undefined for a class that fills the truth.
@@ -143,12 +178,22 @@ false_positive_rate = _rate_metric(
     --------
     >>> false_positive_rate([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
     0.25
-    """,
-)
+    """
+    plan = _rate(FALSE_POSITIVE_RATE, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
-negative_predictive_value = _rate_metric(
-    "negative_predictive_value",
-    rates.NEGATIVE_PREDICTIVE_VALUE,
+
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+def negative_predictive_value(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
     """The share of predicted negatives that are right: TN / (TN + FN).
 
     From 0 to 1. Undefined for a class that fills the predictions.
@@ -157,11 +202,20 @@ negative_predictive_value = _rate_metric(
     --------
     >>> negative_predictive_value([0, 1, 1], [0, 0, 1])
     0.5
-    """,
-)
+    """
+    plan = _rate(NEGATIVE_PREDICTIVE_VALUE, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
 
-@documented()
+def _f_beta(beta: Any) -> Rate:
+    beta = check_number("beta", beta, 0)
+    if beta in (0, 1, math.inf):
+        return {0.0: PRECISION, 1.0: F1, math.inf: RECALL}[beta]
+    miss, alarm = (beta * beta, 1.0) if beta < 1e100 else (1.0, beta**-2)
+    return F1._replace(part=(miss + alarm, 0, 0, 0), rest=(0, miss, alarm, 0))
+
+
+@metric(LABELS, HIGHER, UNIT, monotone=True)
 def fbeta_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -172,7 +226,7 @@ def fbeta_score(
     average: str | None = "binary",
     sample_weight: ArrayLike | None = None,
     zero_division: float | str = "warn",
-) -> Any:
+) -> Values:
     """A weighted harmonic mean of precision and recall: (1 + β²) TP / ((1 + β²) TP + β² FN + FP).
 
     From 0 to 1. Undefined for a class in neither the truth nor the predictions.
@@ -182,14 +236,23 @@ def fbeta_score(
     >>> fbeta_score([1, 1, 1, 0], [1, 0, 0, 0], beta=0.5)
     0.7142857142857143
     """
-    rate = rates.f_beta(beta)
-    return _score(rate, y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
+    plan = _rate(_f_beta(beta), labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
 
 
-def support(data: Labelled, labels: Any) -> Array:
-    counts, places = rates.with_classes(data.counts(), labels)
-    sizes = rates.pick(counts.tp + counts.fn, places)
-    return sizes.astype(np.int64) if data.weights is None else sizes
+def rate_of(batch: Batch, *options: Any) -> Values:
+    """One of several rates of the same rows, which are counted once."""
+    plan = _rate(*options)
+    return as_python(plan.formula(batch.once(plan.states[0], lambda: plan.states[0].fill(batch))))
+
+
+def counts_of(batch: Batch) -> Margins:
+    return batch.once(state := ClassCounts(), lambda: state.fill(batch))
+
+
+def support(batch: Batch, labels: Any) -> Array:
+    counts = counts_of(batch).of_classes(labels, False)
+    return (counts.tp + counts.fn).astype(np.int64 if batch.weights is None else np.float64)
 
 
 @documented(warn_for='Which of "precision", "recall" and "f-score" warn when undefined.')
@@ -214,16 +277,20 @@ def precision_recall_fscore_support(
     >>> precision_recall_fscore_support([1, 1, 0, 0], [1, 1, 1, 1], average="binary")
     (0.5, 1.0, 0.6666666666666666, None)
     """
-    rates.check_averaging(average, pos_label, zero_division)
     if not isinstance(warn_for, (list, tuple, set)):
         refuse_option("warn_for", warn_for, "a list, tuple or set of names")
-    data = Labelled(y_true, y_pred, sample_weight)
-    named = {"precision": rates.PRECISION, "recall": rates.RECALL, "f-score": rates.f_beta(beta)}
-    silent = 0.0 if zero_division == "warn" else zero_division
-    precision, recall, f_score = (
-        rate_value(
-            data, rate, labels, pos_label, average, zero_division if name in warn_for else silent
-        )
-        for name, rate in named.items()
+    batch, silent = (
+        Batch(y_true, y_pred, sample_weight),
+        0.0 if zero_division == "warn" else zero_division,
     )
-    return precision, recall, f_score, support(data, labels) if average is None else None
+    precision, recall, f_score = (
+        rate_of(
+            batch, rate, labels, pos_label, average, zero_division if name in warn_for else silent
+        )
+        for name, rate in {
+            "precision": PRECISION,
+            "recall": RECALL,
+            "f-score": _f_beta(beta),
+        }.items()
+    )
+    return precision, recall, f_score, support(batch, labels) if average is None else None

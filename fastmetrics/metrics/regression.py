@@ -1,101 +1,148 @@
 """Regression errors, in the target's units or relative to each value. Lower is better."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.engines.cpu.kernels import losses
-from fastmetrics.formulas import losses as formulas
-from fastmetrics.inputs.arrays import require_finite
-from fastmetrics.inputs.options import check_number
-from fastmetrics.metrics.glossary import documented
-from fastmetrics.metrics.targets import (
-    checked_sums,
-    deviance_term,
-    read_single_output,
-    read_values,
-    with_exact_errors,
+from fastmetrics.basics import Values
+from fastmetrics.engines.terms import (
+    Bounds,
+    Loss,
+    log_of_normal,
+    select,
+    term,
 )
-from fastmetrics.states.quantiles import quantiles
-from fastmetrics.states.sums import largest_error
-
-RELATIVE_FLOOR = 2.0**-52
-
-
-def scalar_or_array(value: Any) -> Any:
-    return value if isinstance(value, np.ndarray) and value.ndim else float(value)
-
-
-def _mean_loss_metric(
-    name: str, loss: Any, formula: Any, parameter: float, description: str
-) -> Any:
-    """The public function for `formula` over the sum of `loss`. They share their parameters."""
-
-    def metric(
-        y_true: ArrayLike,
-        y_pred: ArrayLike,
-        *,
-        sample_weight: ArrayLike | None = None,
-        multioutput: ArrayLike | str = "uniform_average",
-    ) -> Any:
-        y, p, weights = read_values(y_true, y_pred, sample_weight)
-        value = formula(checked_sums(y, p, weights, loss, None, parameter), multioutput)
-        return value if type(value) is float else scalar_or_array(value)
-
-    metric.__name__ = metric.__qualname__ = name
-    metric.__doc__ = description
-    return documented()(metric)
+from fastmetrics.metrics.arithmetic import (
+    undefined_where,
+)
+from fastmetrics.metrics.definition import (
+    FROM_ZERO,
+    LOWER,
+    VALUES,
+    Plan,
+    cached_plan,
+    metric,
+)
+from fastmetrics.metrics.losses import ABSOLUTE, SQUARED, deviance, pinball
+from fastmetrics.metrics.outputs import UNIFORM, checked_outputs, combine, mean_loss
+from fastmetrics.states.quantiles import LargestError, MedianError
+from fastmetrics.states.sums import (
+    Sums,
+    Totals,
+    errors_of_one_output,
+)
 
 
-mean_squared_error = _mean_loss_metric(
-    "mean_squared_error",
-    losses.squared,
-    formulas.mean_loss,
-    0.0,
+@term
+def _relative(y: float, p: float, floor: float) -> float:
+    return abs(y - p) / select(abs(y) > floor, abs(y), floor)
+
+
+@term
+def _squared_log(y: float, p: float, _: float) -> float:
+    """(log(1 + y) - log(1 + p))², as one logarithm, which keeps its digits when y is near p."""
+    low = select(y < p, y, p)
+    excess = abs(y - p) / (1.0 + low)
+    ratio = 1.0 + excess
+    difference = log_of_normal(ratio) + (excess - (ratio - 1.0)) / ratio
+    return difference * difference
+
+
+_RELATIVE = Loss.of(_relative, 2.0**-52)
+_SQUARED_LOG = Loss.of(_squared_log, 0.0, Bounds.above(-1), Bounds.above(-1))
+
+
+def mean_of_loss(loss: Loss, root: bool = False) -> Callable[[Any], Plan]:
+    """The plan of a mean loss, or of its root, for each `multioutput`."""
+
+    @cached_plan
+    def plan(multioutput: Any) -> Plan:
+        how = checked_outputs(multioutput)
+
+        def rooted(totals: Totals) -> Values:
+            mean = totals.loss / totals.weight  # negative only through negative weights
+            reason = "The mean square is negative."
+            return combine(undefined_where(mean < 0, mean, math.nan, reason) ** 0.5, how)
+
+        mean = mean_loss if how is UNIFORM else functools.partial(mean_loss, how=how)
+        return Plan(rooted if root else mean, Sums(loss))
+
+    return plan
+
+
+_mse, _rmse, _mae = mean_of_loss(SQUARED), mean_of_loss(SQUARED, True), mean_of_loss(ABSOLUTE)
+_msle, _rmsle, _mape = (
+    mean_of_loss(_SQUARED_LOG),
+    mean_of_loss(_SQUARED_LOG, True),
+    mean_of_loss(_RELATIVE),
+)
+
+
+@metric(VALUES, LOWER, FROM_ZERO)
+def mean_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
     """The mean of (y - ŷ)². From 0.
 
     Examples
     --------
     >>> mean_squared_error([1, 2, 4, 7], [1, 3, 4, 4])
     2.5
-    """,
-)
+    """
+    return _mse(multioutput).run(y_true, y_pred, sample_weight)
 
-root_mean_squared_error = _mean_loss_metric(
-    "root_mean_squared_error",
-    losses.squared,
-    formulas.root_mean_loss,
-    0.0,
+
+@metric(VALUES, LOWER, FROM_ZERO)
+def root_mean_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
     """The square root of each output's mean of (y - ŷ)². From 0.
 
     Examples
     --------
     >>> root_mean_squared_error([0, 0], [1, 7])
     5.0
-    """,
-)
+    """
+    return _rmse(multioutput).run(y_true, y_pred, sample_weight)
 
-mean_absolute_error = _mean_loss_metric(
-    "mean_absolute_error",
-    losses.absolute,
-    formulas.mean_loss,
-    0.0,
+
+@metric(VALUES, LOWER, FROM_ZERO)
+def mean_absolute_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
     """The mean of |y - ŷ|. From 0.
 
     Examples
     --------
     >>> mean_absolute_error([[1, 2], [4, 7]], [[1, 3], [4, 4]], multioutput="raw_values")
     array([0., 2.])
-    """,
-)
+    """
+    return _mae(multioutput).run(y_true, y_pred, sample_weight)
 
-mean_absolute_percentage_error = _mean_loss_metric(
-    "mean_absolute_percentage_error",
-    losses.relative,
-    formulas.mean_loss,
-    RELATIVE_FLOOR,
+
+@metric(VALUES, LOWER, FROM_ZERO)
+def mean_absolute_percentage_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
     """The mean of |y - ŷ| / |y|, as a fraction. From 0.
 
     |y| counts as at least 2.2e-16, so an error at a true zero makes it huge.
@@ -104,39 +151,54 @@ mean_absolute_percentage_error = _mean_loss_metric(
     --------
     >>> mean_absolute_percentage_error([2, 4], [3, 4])
     0.25
-    """,
-)
+    """
+    return _mape(multioutput).run(y_true, y_pred, sample_weight)
 
-mean_squared_log_error = _mean_loss_metric(
-    "mean_squared_log_error",
-    losses.squared_log,
-    formulas.mean_loss,
-    0.0,
+
+@metric(VALUES, LOWER, FROM_ZERO)
+def mean_squared_log_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
     """The mean of (ln(1 + y) - ln(1 + ŷ))². From 0. Values must be above -1.
 
     Examples
     --------
     >>> round(mean_squared_log_error([0, 3], [1, 1]), 6)
     0.480453
-    """,
-)
+    """
+    return _msle(multioutput).run(y_true, y_pred, sample_weight)
 
-root_mean_squared_log_error = _mean_loss_metric(
-    "root_mean_squared_log_error",
-    losses.squared_log,
-    formulas.root_mean_loss,
-    0.0,
+
+@metric(VALUES, LOWER, FROM_ZERO)
+def root_mean_squared_log_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
     """The square root of each output's `mean_squared_log_error`. From 0.
 
     Examples
     --------
     >>> round(root_mean_squared_log_error([0, 3], [1, 1]), 6)
     0.693147
-    """,
-)
+    """
+    return _rmsle(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@documented()
+@cached_plan
+def _pinball(alpha: float, multioutput: Any) -> Plan:
+    return Plan(
+        functools.partial(mean_loss, how=checked_outputs(multioutput)), Sums(pinball(alpha))
+    )
+
+
+@metric(VALUES, LOWER, FROM_ZERO)
 def mean_pinball_loss(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -144,7 +206,7 @@ def mean_pinball_loss(
     sample_weight: ArrayLike | None = None,
     alpha: float = 0.5,
     multioutput: ArrayLike | str = "uniform_average",
-) -> Any:
+) -> Values:
     """The mean of α (y - ŷ) where ŷ is too low, and (1 - α)(ŷ - y) where it is too high. From 0.
 
     Examples
@@ -152,19 +214,22 @@ def mean_pinball_loss(
     >>> mean_pinball_loss([4, 4], [2, 4], alpha=0.75)
     0.75
     """
-    alpha = check_number("alpha", alpha, 0, 1)
-    sums = checked_sums(*read_values(y_true, y_pred, sample_weight), losses.pinball, None, alpha)
-    return scalar_or_array(formulas.mean_loss(sums, multioutput))
+    return _pinball(alpha, multioutput).run(y_true, y_pred, sample_weight)
 
 
-@documented()
+@cached_plan
+def _median(multioutput: Any) -> Plan:
+    return Plan(functools.partial(combine, how=checked_outputs(multioutput)), MedianError())
+
+
+@metric(VALUES, LOWER, FROM_ZERO)
 def median_absolute_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
     multioutput: ArrayLike | str = "uniform_average",
     sample_weight: ArrayLike | None = None,
-) -> Any:
+) -> Values:
     """The median of |y - ŷ|. From 0.
 
     Where the weight splits evenly between two errors, it is their mean.
@@ -174,12 +239,13 @@ def median_absolute_error(
     >>> median_absolute_error([0, 0, 0, 0], [1, 2, 4, 100])
     3.0
     """
-    y, p, weights = read_values(y_true, y_pred, sample_weight)
-    medians = quantiles(*with_exact_errors(y, p), weights, 0.5)
-    return scalar_or_array(formulas.combine(medians, multioutput))
+    return _median(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@documented()
+_LARGEST = Plan(lambda largest: largest, LargestError())
+
+
+@metric(VALUES, LOWER, FROM_ZERO)
 def max_error(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     """The largest |y - ŷ| of one output. From 0.
 
@@ -188,13 +254,15 @@ def max_error(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     >>> max_error([1, 2, 4, 7], [1, 3, 4, 4])
     3.0
     """
-    y, p, _ = read_single_output(y_true, y_pred, None)
-    if not math.isfinite(largest := largest_error(*with_exact_errors(y, p))):
-        require_finite(y_true=y, y_pred=p)
-    return largest
+    return _LARGEST.run(y_true, y_pred)
 
 
-@documented()
+@cached_plan
+def _deviance(power: float) -> Plan:
+    return Plan(mean_loss, Sums(deviance(power), errors_of_one_output))
+
+
+@metric(VALUES, LOWER, FROM_ZERO)
 def mean_tweedie_deviance(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -212,11 +280,10 @@ def mean_tweedie_deviance(
     >>> round(mean_tweedie_deviance([0, 4], [1, 4], power=1.5), 6)
     2.0
     """
-    loss, values = deviance_term(power), read_single_output(y_true, y_pred, sample_weight)
-    return formulas.mean_loss(checked_sums(*values, loss, None, float(power)))
+    return _deviance(power).run(y_true, y_pred, sample_weight)
 
 
-@documented()
+@metric(VALUES, LOWER, FROM_ZERO)
 def mean_poisson_deviance(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -227,10 +294,10 @@ def mean_poisson_deviance(
     >>> mean_poisson_deviance([0, 4], [1, 4])
     1.0
     """
-    return mean_tweedie_deviance(y_true, y_pred, sample_weight=sample_weight, power=1)
+    return _deviance(1).run(y_true, y_pred, sample_weight)
 
 
-@documented()
+@metric(VALUES, LOWER, FROM_ZERO)
 def mean_gamma_deviance(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -241,4 +308,4 @@ def mean_gamma_deviance(
     >>> round(mean_gamma_deviance([2, 4], [1, 4]), 6)
     0.306853
     """
-    return mean_tweedie_deviance(y_true, y_pred, sample_weight=sample_weight, power=2)
+    return _deviance(2).run(y_true, y_pred, sample_weight)

@@ -6,32 +6,30 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastmetrics.errors import warn
-from fastmetrics.formulas import rates
+from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
-from fastmetrics.inputs.options import check_flag, check_integer
+from fastmetrics.inputs.options import (
+    check_flag,
+    check_integer,
+)
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.metrics.labelled import Labelled
-from fastmetrics.metrics.rates import rate_value, support
+from fastmetrics.metrics.rates import F1, PRECISION, RECALL, counts_of, rate_of, support
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
-_RATES = (rates.PRECISION, rates.RECALL, rates.F1)
+_RATES = (PRECISION, RECALL, F1)
 _Line = tuple[str, list[Any]]
 
 
-def _present_classes(data: Labelled) -> list[Any]:
+def _present_classes(batch: Batch) -> list[Any]:
     """Spelled as the truth has them, unless the predictions add a class."""
-    counts = data.counts()
-    kinds = {
-        getattr(each, "dtype", counts.classes.dtype).kind for each in (data.truth, data.predicted)
-    }
-    if (
-        not data.multilabel
-        and len(kinds) > 1
-        and len(own := encode(data.truth, "y_true").classes) == len(counts.classes)
-    ):
-        return own.tolist()
-    return counts.classes.tolist()
+    classes = counts_of(batch).classes
+    if classes.dtype.kind in "fiub" and counts_of(batch).matches is None:
+        truth, predicted = batch.labels()
+        mixed = len({getattr(each, "dtype", classes.dtype).kind for each in (truth, predicted)}) > 1
+        if mixed and len(own := encode(truth, "y_true").classes) == len(classes):
+            return own.tolist()
+    return classes.tolist()
 
 
 def _names(classes: list[Any], target_names: Any, labels_given: bool) -> list[Any]:
@@ -103,22 +101,22 @@ def classification_report(
     """
     check_integer("digits", digits, 0)
     check_flag("output_dict", output_dict)
-    rates.check_averaging(None, None, zero_division)
-    data = Labelled(y_true, y_pred, sample_weight)
-    sizes, present = support(data, labels), _present_classes(data)
-    if not data.multilabel and not data.counts().tp.any():
+    batch = Batch(y_true, y_pred, sample_weight)
+    sizes, present = support(batch, labels), _present_classes(batch)
+    multilabel = counts_of(batch).matches is not None
+    if not multilabel and not counts_of(batch).tp.any():
         sizes = sizes.astype(float)  # as scikit-learn prints it when no row is right
     classes = present if labels is None else to_array(labels, "labels").tolist()
     names = _names(classes, target_names, labels is not None)
 
     def scores(average: str | None) -> list[Any]:
-        return [rate_value(data, rate, labels, 1, average, zero_division) for rate in _RATES]
+        return [rate_of(batch, rate, labels, 1, average, zero_division) for rate in _RATES]
 
     columns = [column.tolist() for column in (*scores(None), sizes)]
     class_lines = [(name, values) for name, *values in zip(names, *columns, strict=False)]
-    averages = ["micro", "macro", "weighted", *["samples"] * data.multilabel]
+    averages = ["micro", "macro", "weighted", *["samples"] * multilabel]
     summary = [(f"{average} avg", [*scores(average), sizes.sum().item()]) for average in averages]
-    if not data.multilabel and set(present) <= set(classes):
+    if not multilabel and set(present) <= set(classes):
         summary[0] = "accuracy", [None, None, *summary[0][1][2:]]
     if output_dict:
         return _as_dict(class_lines + summary)

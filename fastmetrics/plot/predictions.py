@@ -1,26 +1,22 @@
 """Figures of predictions. `predictions` is one array or a mapping, as in `evaluate`."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastmetrics.catalogue.count_needs import FullTable
-from fastmetrics.catalogue.needs import Context, filled
-from fastmetrics.catalogue.rank_needs import Curves
-from fastmetrics.catalogue.sum_needs import BinnedGaps, single_output
-from fastmetrics.catalogue.task import Settings
-from fastmetrics.catalogue.view import View
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.evaluation.finishing import apply_formulas, true_classes
-from fastmetrics.evaluation.models import UNNAMED, open_view, prepare
+from fastmetrics.basics import Array
+from fastmetrics.evaluation.models import UNNAMED, for_each_model, open_batch, prepare
+from fastmetrics.evaluation.tabulation import apply_formulas
+from fastmetrics.inputs.classes import spread_rows
+from fastmetrics.inputs.reading import Settings
+from fastmetrics.inputs.tables import TableBatch
 from fastmetrics.metrics import confusion
 from fastmetrics.metrics.probabilities import calibration_error
 from fastmetrics.plot.canvas import GUIDE, axes, literal
-from fastmetrics.states.calibration import bins_of
-from fastmetrics.states.ranks import spread_rows
+from fastmetrics.states.ranks import Folds
 
 MAX_POINTS = 2000
 MAX_CLASSES = 200
@@ -28,27 +24,40 @@ _CLASSES_WITH_VALUES, _CLASSES_WITH_NAMES = 12, 40
 _UNIT = (-0.02, 1.02)
 
 
+class _Scored(NamedTuple):
+    name: Any
+    batch: TableBatch
+    state: Any
+    filled: Any
+    value: Any
+
+
 def _scored(
-    y_true: Any, predictions: Any, metric: Any, sample_weight: Any, **settings: Any
-) -> Iterator[tuple[Any, View, Context, Any]]:
-    """Each model's name, view, context and value of `metric`."""
-    chosen = Settings.checked(**settings)
-    truth, models, requests = prepare(y_true, predictions, metric, None, sample_weight, chosen)
-    for name, data in models.items():
-        view = open_view(truth, data, requests)
-        cells = {need: filled(need, view) for need in requests.needs}
-        context = Context(chosen, view.reading, true_classes(truth, cells), truth.segments.sizes)
-        yield name, view, context, apply_formulas(requests.items, cells, context)[0][0]
+    y_true: Any, predictions: Any, metric: Any, weights: Any, curves: bool = False, **settings: Any
+) -> list[_Scored]:
+    """Each model, scored on a metric that has one state."""
+    truth, models, requests = prepare(
+        y_true, predictions, metric, Settings.checked(**settings), sample_weight=weights
+    )
+    state: Any = requests.states[0]
+    state = replace(state, curves=True) if curves else state
+
+    def score(name: Any, predicted: Any) -> _Scored:
+        filled = state.fill(batch := open_batch(truth, predicted, requests))
+        return _Scored(
+            name, batch, state, filled, apply_formulas(requests, [filled], False)[0].values[0]
+        )
+
+    return list(for_each_model(models, score).values())
 
 
 def _label(name: Any, summary: str) -> str:
     return summary if name is UNNAMED else f"{literal(name)} ({summary})"
 
 
-def _thinned(view: View) -> tuple[Array, Array]:
+def _thinned(folds: Folds) -> tuple[Array, Array]:
     """True and false positives at points spread along the curve, closer near its start."""
-    Curves().check(view)
-    tps, fps, _ = view.rankings("column")[0].curves()[0]
+    tps, fps, _ = folds.curves
     if not tps[-1] or not fps[-1]:
         raise ValueError("y_true has one class, but a curve needs weighted rows of both.")
     if len(tps) <= MAX_POINTS:
@@ -73,10 +82,10 @@ def roc(
 ) -> Axes:
     """The ROC curve of each model's scores, with its exact area."""
     ax = axes(ax)
-    for name, view, _, area in _scored(
-        y_true, predictions, "roc_auc", sample_weight, pos_label=pos_label, kind="score"
+    for name, _, _, folds, area in _scored(
+        y_true, predictions, "roc_auc", sample_weight, True, pos_label=pos_label, kind="score"
     ):
-        tps, fps = _thinned(view)
+        tps, fps = _thinned(folds)
         ax.plot(fps / fps[-1], tps / tps[-1], label=_label(name, f"AUC {area:.3f}"))
     ax.plot((0, 1), (0, 1), **GUIDE)
     ax.set(xlabel="False positive rate", ylabel="True positive rate", xlim=_UNIT, ylim=_UNIT)
@@ -94,10 +103,16 @@ def precision_recall(
 ) -> Axes:
     """The precision-recall curve of each model's scores, with its exact average precision."""
     ax = axes(ax)
-    for name, view, _, area in _scored(
-        y_true, predictions, "average_precision", sample_weight, pos_label=pos_label, kind="score"
+    for name, _, _, folds, area in _scored(
+        y_true,
+        predictions,
+        "average_precision",
+        sample_weight,
+        True,
+        pos_label=pos_label,
+        kind="score",
     ):
-        tps, fps = _thinned(view)
+        tps, fps = _thinned(folds)
         precision = np.append(1.0, tps[1:] / (tps[1:] + fps[1:]))
         ax.plot(
             tps / tps[-1], precision, drawstyle="steps-pre", label=_label(name, f"AP {area:.3f}")
@@ -121,11 +136,12 @@ def calibration(
     """Observed frequency against predicted probability, in the bins of `calibration_error`."""
     ax, metric = axes(ax), functools.partial(calibration_error, n_bins=n_bins)
     settings = {"labels": labels, "pos_label": pos_label, "kind": "score"}
-    for name, view, _, error in _scored(y_true, predictions, metric, sample_weight, **settings):
-        need = BinnedGaps(n_bins)
-        (gap, weight), probabilities = filled(need, view).array[0].T, need.pairs(view)[1]
-        weighted = probabilities if view.weights is None else probabilities * view.weights
-        predicted, used = np.bincount(bins_of(probabilities, n_bins), weighted, n_bins), weight != 0
+    for name, batch, state, bins, error in _scored(
+        y_true, predictions, metric, sample_weight, **settings
+    ):
+        (gap, weight), probabilities = bins.T, state.forecasts(batch)[1]
+        weighted = probabilities if batch.weights is None else probabilities * batch.weights
+        predicted, used = np.bincount(state.bins_of(probabilities), weighted, n_bins), weight != 0
         points = predicted[used] / weight[used], (predicted + gap)[used] / weight[used]
         ax.plot(*points, marker="o", markersize=4, label=_label(name, f"error {error:.3f}"))
     ax.plot((0, 1), (0, 1), **GUIDE)
@@ -150,18 +166,14 @@ def confusion_matrix(
 
     metric = functools.partial(confusion.confusion_matrix, normalize=normalize)
     settings = {"labels": labels, "pos_label": pos_label, "threshold": threshold}
-    ((_, view, context, cells),) = _scored(
-        y_true, {UNNAMED: y_pred}, metric, sample_weight, **settings
-    )
+    ((*_, table, cells),) = _scored(y_true, {UNNAMED: y_pred}, metric, sample_weight, **settings)
     if len(cells) > MAX_CLASSES:
         raise ValueError(
             f"{len(cells)} classes are too many to draw. Choose up to {MAX_CLASSES} with labels."
         )
-    classes = (
-        context.settings.labels
-        or FullTable().read(filled(FullTable(), view), context).classes.tolist()
+    display = ConfusionMatrixDisplay(
+        cells, display_labels=[literal(each) for each in table.classes.tolist()]
     )
-    display = ConfusionMatrixDisplay(cells, display_labels=[literal(each) for each in classes])
     display.plot(
         ax=axes(ax),
         cmap="Blues",
@@ -180,8 +192,8 @@ def confusion_matrix(
 def residuals(y_true: Any, predictions: Any, *, ax: Axes | None = None) -> Axes:
     """Residuals against predictions, for an even sample of rows and the two most extreme."""
     ax = axes(ax)
-    for name, view, _, error in _scored(y_true, predictions, "root_mean_squared_error", None):
-        y, p = single_output(view)
+    for name, batch, _, _, error in _scored(y_true, predictions, "root_mean_squared_error", None):
+        y, p = batch.single_output()
         errors = np.subtract(y, p, dtype=np.float64)
         rows = np.union1d(
             spread_rows(len(y), min(len(y), MAX_POINTS)), (errors.argmin(), errors.argmax())

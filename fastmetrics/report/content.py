@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fastmetrics import __version__
-from fastmetrics.evaluation.records import format_cell, format_number, printable
+from fastmetrics.evaluation.records import footnotes, format_cell, format_number, printable
 from fastmetrics.evaluation.results import Results
-from fastmetrics.inference.tables import Comparisons, Intervals, footnotes, format_pvalue
+from fastmetrics.inference.tables import Comparisons, Intervals, format_pvalue
 
 BEST, TIED, THIN = "best", "tied", "thin"
 THIN_ROWS = 30

@@ -1,60 +1,75 @@
-"""Calibration: outcome minus probability, summed by bin of probability."""
+"""The state of calibration: outcome minus probability, summed by bin of probability."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.calibration import add_gaps, write_bins
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.engines.cpu.rows import (
-    BOOL,
-    FLOAT64,
-    INT32,
-    count_spans,
-    feed_all,
-    feed_spans,
-    float_dtype,
-)
-from fastmetrics.inputs.arrays import require_finite, require_total_weight
-from fastmetrics.inputs.scores import require_probabilities
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.cpu.scans import Scan
+from fastmetrics.engines.cpu.sums import bins_of
+from fastmetrics.engines.terms import PROBABILITY
+from fastmetrics.errors import warn
+from fastmetrics.inputs.arrays import refuse_rewritten, require_summable
+from fastmetrics.inputs.batch import Batch, Scoring
+from fastmetrics.inputs.scores import epsilon, require_within, sums_to_one
+from fastmetrics.states.state import Sample, State
 
 MAX_BINS = 1_000_000
 
 
-class Gaps(NamedTuple):
-    """Bins run along the last axis."""
-
-    gap: Array
-    weight: Array
-
-
-def fill_gaps(
-    outcomes: Array,
-    probabilities: Array,
-    weights: Array | None,
-    bins: int,
-    groups: Array | None = None,
-    group_count: int = 1,
-) -> Array:
-    """The gap and the weight, as (groups, bins, 2)."""
-    cells = group_count * bins
-    states = np.zeros((count_spans(len(outcomes), 4 * cells), 2, cells, 2))
-    dtypes = (BOOL, float_dtype(probabilities), FLOAT64, INT32)
-    if feed_spans(add_gaps, (outcomes, probabilities, weights, groups), dtypes, states, bins):
-        require_probabilities(probabilities, "y_proba")
-    return states[:, 0].sum(axis=0).reshape(group_count, bins, 2)
+def scan_probabilities(batch: Batch, rule: Scoring) -> Scan:
+    """`Batch.scan`, for a matrix that must hold probabilities."""
+    scan, scores, name = batch.scan(rule), batch.scored(rule).scores, batch.names[1]
+    low, high, error = scan.sums
+    if low < 0 or high > 1:
+        require_within(scores, PROBABILITY, name)
+    if error > math.sqrt(epsilon(scores)) + 1e-8 and (
+        error <= 1e-5 or not sums_to_one(scores, error)
+    ):
+        warn(f"A row of {name} sums to {error:.3g} away from 1. It is used as it is.")
+    return scan
 
 
-def sum_gaps(outcomes: Array, probabilities: Array, weights: Array | None, bins: int) -> Gaps:
-    gaps = Gaps(*fill_gaps(outcomes, probabilities, weights, bins)[0].T)
-    if weights is not None:
-        if not np.isfinite(gaps.weight).all():
-            require_finite(sample_weight=weights)
-        require_total_weight(gaps.weight.sum(), weights)
-    return gaps
+@dataclass(frozen=True)
+class BinnedGaps(State):
+    """Fills as (bins, [gap, weight])."""
 
+    rule: Scoring
+    bins: int
+    scans = ("best", "top", "sums")
 
-def bins_of(probabilities: Array, bins: int) -> Array:
-    found = np.empty(len(probabilities), np.int32)
-    feed_all(write_bins, (probabilities, found), (float_dtype(probabilities), INT32), bins)
-    return found
+    def forecasts(self, batch: Batch) -> tuple[Array, Array]:
+        """Whether an event happened, and the probability that it was given."""
+        truth, scores, _ = batch.scored(self.rule)
+        if scores.ndim == 1:
+            return truth, scores
+        scan = scan_probabilities(batch, self.rule)
+        return (
+            (truth == 1, scores[:, 1]) if scores.shape[1] == 2 else (scan.best == truth, scan.top)
+        )
+
+    def collect(self, batch: Batch) -> Array:
+        outcomes, probabilities = self.forecasts(batch)
+        gaps = batch.engine.sum_gaps(
+            outcomes, probabilities, batch.weights, batch.groups, self.bins
+        )
+        if gaps is None:
+            require_within(probabilities, PROBABILITY, batch.names[1])
+            refuse_rewritten()
+        if batch.weights is not None:
+            require_summable(largest := abs(gaps[..., 1]).max(), batch.weights)
+            if not largest:
+                batch.require_weight()
+        return gaps
+
+    def bins_of(self, probabilities: Array) -> Array:
+        return bins_of(probabilities, self.bins)
+
+    def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        outcomes, probabilities = map(sample.take, batch.once(self, lambda: self.forecasts(batch)))
+        values = np.column_stack(
+            (outcomes - probabilities.astype(np.float64), np.ones(len(outcomes)))
+        )
+        return sample.sums(values, self.bins_of(probabilities), self.bins)

@@ -1,108 +1,74 @@
-"""Weighted quantiles of a column or of its absolute errors, without sorting every row."""
+"""The states of the median error and the largest one."""
 
 import math
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.engines.cpu.kernels.quantiles import (
-    ABOVE,
-    BELOW,
-    INSIDE,
-    KEPT,
-    keep_between,
-    read_quantiles,
-)
-from fastmetrics.engines.cpu.rows import FLOAT64, count_spans, feed, float_dtype, map_spans, plain
-from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
-from fastmetrics.states.ranks import rank, rank_lists, spread_rows
-
-NARROWING_ROWS = 1 << 14  # from here, a sample first brackets the quantile
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu import lanes
+from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.cpu.quantiles import absolute_errors
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.inputs.arrays import require_finite, require_unsigned_weights
+from fastmetrics.inputs.batch import Batch
+from fastmetrics.states.kept import FromRows
+from fastmetrics.states.state import Placing, Sample, State, combined
 
 
-def refuse_quantile(y: Array, p: Array | None, weights: Array | None) -> NoReturn:
-    require_finite(y_true=y, y_pred=p, sample_weight=weights)
-    require_unsigned_weights(weights)
-    require_some_weight(weights)
-    raise ValueError("y_true and y_pred differ by more than float64 holds. Scale them down.")
+def _with_exact_errors(y: Array, p: Array) -> tuple[Array, Array]:
+    """Values with the same absolute errors, which float64 holds even for nanosecond timestamps."""
+    if y.dtype != p.dtype or y.dtype.kind not in "iu" or y.itemsize < 8:
+        return y, p
+    if max(-int(y.min()), int(y.max())) < 2**52:
+        return y, p
+    errors = (np.maximum(y, p) - np.minimum(y, p)).astype(np.uint64)
+    return errors.astype(np.float64), np.zeros(y.shape)
 
 
-def quantile_values(y: Array, p: Array | None) -> Array:
-    if p is None:
-        return y
-    with np.errstate(all="ignore"):
-        return np.abs(np.subtract(y, p, dtype=np.float64))
+def quantiles_of(batch: Batch, y: Array, p: Array | None, level: float) -> Array:
+    """Of ``|y - p|``, or of `y` without `p`, with outputs along the last axis."""
+    found = batch.engine.find_quantiles(y, p, batch.weights, batch.groups, level)
+    if found is None:
+        require_finite(y_true=y, y_pred=p, sample_weight=batch.weights)
+        require_unsigned_weights(batch.weights)
+        raise ValueError("y_true and y_pred differ by more than float64 holds. Scale them down.")
+    if math.isnan(found.item(0)):
+        batch.require_weight()
+    return found
 
 
-def quantiles(y: Array, p: Array | None, weights: Array | None, level: float) -> Any:
-    """The quantile of ``|y - p|``, or of `y` without `p`: a float, or one for each column."""
-    if len(y) >= NARROWING_ROWS and y.ndim == 1:
-        return _narrowed_quantile(y, p, weights, level)
-    if len(y) >= NARROWING_ROWS:
-        pairs = zip(y.T, [None] * y.shape[1] if p is None else p.T, strict=True)
-        return np.array([_narrowed_quantile(*pair, weights, level) for pair in pairs])
-    found = np.empty(y.size // len(y))
-    weights = None if weights is None else plain(weights, FLOAT64)
+def by_output(values: Array) -> Array:
+    return np.ascontiguousarray(values.reshape(len(values), -1).T, np.float64)
 
-    def fill(_: int, start: int, stop: int) -> None:
-        columns = (
-            (y, p)
-            if y.ndim == 1
-            else (each if each is None else each[:, start:stop] for each in (y, p))
+
+@dataclass(frozen=True)
+class MedianError(FromRows):
+    def fill(self, batch: Batch) -> Any:
+        found = quantiles_of(batch, *_with_exact_errors(*batch.values()), 0.5)
+        return found.item() if found.shape == (1,) else found
+
+    def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        errors = by_output(absolute_errors(*_with_exact_errors(*map(sample.take, batch.values()))))
+        medians = [lanes.quantiles(each, sample.weights, sample.units, 0.5) for each in errors]
+        return lambda frequencies: np.column_stack([median(frequencies) for median in medians])
+
+
+@dataclass(frozen=True)
+class LargestError(State):
+    def collect(self, batch: Batch) -> Any:
+        y, p = batch.single_output()
+        largest = batch.engine.largest_errors(*_with_exact_errors(y, p), batch.groups)
+        if not math.isfinite(largest if batch.groups is None else largest.max()):
+            require_finite(y_true=y, y_pred=p)
+        return largest
+
+    def merge(self, parts: Sequence[Any], placing: Placing | None) -> Any:
+        return combined(np.maximum, parts, placing)
+
+    def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        raise InvalidArgumentError(
+            "max_error can't be resampled: no resample exceeds the largest error seen."
         )
-        values, lists = quantile_values(*columns).T.reshape(-1), stop - start
-        repeated = weights if weights is None or lists == 1 else np.tile(weights, lists)
-        ranked = rank_lists(values, np.zeros(len(values), bool), lists, repeated)
-        if ranked is None or not ranked[2][-1]:
-            refuse_quantile(y, p, weights)
-        read_quantiles(*ranked, level, 0.0, 0.0, found[start:stop])
-
-    map_spans(fill, len(found), min(count_spans(4 * y.size), len(found)))
-    return found.item() if y.ndim == 1 else found
-
-
-def _bracket(y: Array, p: Array | None, weights: Array | None, level: float) -> tuple[float, float]:
-    """Two values that very likely enclose the quantile."""
-    rows = spread_rows(len(y), int(len(y) ** (2 / 3) / 2))
-    sample = quantile_values(y[rows], None if p is None else p[rows])
-    shares = np.ones(len(rows)) if weights is None else weights[rows].astype(np.float64)
-    if not (np.isfinite(sample).all() and shares.min() >= 0 and 0 < shares.max() < math.inf):
-        return -math.inf, math.inf
-    shares /= shares.max()
-    curve = rank(sample, np.zeros(len(rows), bool), shares).curve()
-    margin = 2 * math.sqrt(np.square(shares).sum())  # four standard errors or more
-    target = (1 - level) * curve.fps[-1]
-    upper, lower = curve.fps.searchsorted((target - margin, target + margin))
-    low = curve.thresholds[lower] if lower < len(curve.fps) else -math.inf
-    return float(low), float(curve.thresholds[upper])
-
-
-def _narrowed_quantile(y: Array, p: Array | None, weights: Array | None, level: float) -> float:
-    alike = p is None or float_dtype(p) == float_dtype(y)
-    dtypes = (*[float_dtype(y) if alike else FLOAT64] * 2, FLOAT64)
-
-    def keep(_: int, start: int, stop: int) -> tuple[Array, Array]:
-        tally, kept = np.zeros(4), np.empty((1 + (weights is not None), stop - start + 1))
-        outputs = kept[0], None if weights is None else kept[1]
-        if feed(keep_between, (y, p, weights), dtypes, start, stop, tally, low, high, *outputs):
-            refuse_quantile(y, p, weights)
-        return tally, kept[:, : int(tally[KEPT])].copy()
-
-    for low, high in (_bracket(y, p, weights, level), (-math.inf, math.inf)):  # noqa: B007
-        tallies, pieces = zip(*map_spans(keep, len(y), count_spans(len(y))), strict=True)
-        below, inside, above = (
-            math.fsum(t[side] for t in tallies) for side in (BELOW, INSIDE, ABOVE)
-        )
-        total = below + inside + above
-        if not total:
-            refuse_quantile(y, p, weights)
-        clear = 1e-9 * total  # a quantile at the edge might average in a value outside
-        low_enough = not below or below + clear < level * total
-        if inside and low_enough and (not above or above + clear < (1 - level) * total):
-            break
-    kept = np.concatenate(pieces, axis=1)
-    ranks = rank(kept[0], np.zeros(kept.shape[1], bool), None if weights is None else kept[1])
-    found = np.empty(1)
-    read_quantiles(*ranks.as_list(), level, below, above, found)
-    return found.item()

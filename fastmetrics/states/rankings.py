@@ -1,227 +1,164 @@
-"""The ranks of many groups, and the compact form in which a stream keeps them."""
+"""The binary rankings that scores hold, and the compact form in which a stream keeps them."""
 
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
-from fastmetrics.engines.cpu.kernels.ranks import AREA_FIELDS, NEGATIVE, collapse_runs, sum_areas
-from fastmetrics.engines.cpu.rows import FLOAT64, plain
-from fastmetrics.engines.threads import run_tasks
-from fastmetrics.states.ranks import (
-    ONE_LIST_ROWS,
-    Curve,
-    Ranks,
-    rank,
-    rank_lists,
-    refuse_ranking,
-    spread_rows,
-)
-from fastmetrics.states.segments import Segments, partition, take_rows
+from fastmetrics.basics import Array
+from fastmetrics.engines import cpu
+from fastmetrics.engines.cpu.encoding import rows_by_code, spread_rows
+from fastmetrics.engines.cpu.sorted_lists import SortedLists
+from fastmetrics.engines.groups import Groups
+from fastmetrics.inputs.arrays import refuse_rewritten
+from fastmetrics.inputs.batch import Scored
+from fastmetrics.states.kept import Rows, joined, narrow_codes
 
+# A matrix is ranked by column, as one pool of all its values, or by ordered pair of classes.
+COLUMN, POOLED, PAIR = "column", "pooled", "pair"
 _MIN_ROWS_TO_COLLAPSE = 1024
 
 
-class _Piece(NamedTuple):
-    """Consecutive groups, sorted as lists. A large group is alone, and has its `ranks` too."""
-
-    groups: slice
-    keys: Array
-    weights: Array | None
-    bounds: Array
-    ranks: Ranks | None = None
-
-
-class Ranking:
-    """Each group's rows in order of score."""
-
-    def __init__(
-        self, scores: Array, positive: Array, weights: Array | None, segments: Segments
-    ) -> None:
-        self.count, bounds = segments.count, segments.bounds
-        weights = None if weights is None else plain(weights, FLOAT64)
-
-        def sort(groups: slice, large: bool) -> _Piece:
-            edges = bounds[groups.start : groups.stop + 1]
-            rows = slice(edges[0], edges[-1])
-            own = take_rows(weights, rows)
-            if large and (own is None or own.any()):
-                ranks = rank(scores[rows], positive[rows], own)
-                return _Piece(groups, *ranks.as_list(), ranks)
-            lists = 1 if len(edges) == 2 else edges - edges[0]
-            if (ranked := rank_lists(scores[rows], positive[rows], lists, own)) is None:
-                refuse_ranking(scores, weights)
-            return _Piece(groups, *ranked)
-
-        if self.count == 1:
-            self._pieces = [sort(slice(0, 1), len(scores) > ONE_LIST_ROWS)]
-            return
-        large = np.flatnonzero(segments.sizes > ONE_LIST_ROWS)
-        even = bounds.searchsorted(np.arange(0, bounds[-1], ONE_LIST_ROWS))
-        cuts = np.unique(np.concatenate(([0, self.count], even, large, large + 1))).tolist()
-        small = [slice(*pair) for pair in itertools.pairwise(cuts) if pair[0] not in large]
-        self._pieces = run_tasks(lambda index: sort(small[index], False), len(small))
-        self._pieces += [sort(slice(group, group + 1), True) for group in large.tolist()]
-        self._pieces.sort(key=lambda piece: piece.groups.start)
-
-    def areas(self, limits: Array | None = None, above: Array | None = None) -> Array:
-        """The fields of `Areas`, as (groups, AREA_FIELDS), up to negative weights of `limits`.
-
-        `above` has each group's positive and negative weight at scores higher than any here.
-        """
-        areas = np.zeros((self.count, AREA_FIELDS))
-        if above is not None:
-            areas[:, :2] = above
-
-        def scan(index: int) -> None:
-            groups, keys, weights, bounds, ranks = self._pieces[index]
-            if ranks is not None and above is None:
-                areas[groups] = ranks.areas(
-                    math.inf if limits is None else limits.item(groups.start)
-                )
-            else:
-                own = math.inf if limits is None else limits[groups]
-                sum_areas(keys, weights, bounds, own, areas[groups])
-
-        run_tasks(scan, len(self._pieces))
-        return areas
-
-    def partial_areas(self, max_fpr: float) -> Array:
-        areas = self.areas()
-        return areas if max_fpr == 1 else self.areas(max_fpr * areas[:, NEGATIVE])
-
-    def curves(self) -> list[Curve]:
-        curves = []
-        for _, keys, weights, bounds, ranks in self._pieces:
-            for first in range(0, len(bounds) - 1, 2):
-                own = bounds[first : first + 3]
-                curves.append((ranks or Ranks(keys, weights, own, int(own[1]), None)).curve())
-        return curves
-
-    def quantiles(self, level: float) -> Array:
-        found = np.empty(self.count)
-
-        def read(index: int) -> None:
-            groups, keys, weights, bounds, _ = self._pieces[index]
-            read_quantiles(keys, weights, bounds, level, 0.0, 0.0, found[groups])
-
-        run_tasks(read, len(self._pieces))
-        return found
-
-    def collapsed(self) -> "Scored":
-        """One weighted entry for each distinct (group, score, label)."""
-        parts = []
-        for groups, keys, weights, bounds, _ in self._pieces:
-            entries = np.empty(bounds[-1]), np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
-            written = collapse_runs(keys, weights, bounds, *entries)
-            scores, tags, totals = (each[:written] for each in entries)
-            parts.append(Scored(scores, _as_tags(tags + 2 * groups.start, self.count), totals))
-        return _joined(parts)
-
-
-class Scored(NamedTuple):
-    """Unsorted rows in at most 12 bytes each, and 8 more with a weight."""
+class Rankings(NamedTuple):
+    """Consecutive rankings of the `sizes` given. Entry i comes from row ``rows[i]`` of the data."""
 
     scores: Array
-    tags: Array  # twice the group, plus the label
-    weights: Array | None
+    positive: Array
+    sizes: Sequence[int]
+    rows: Array | None  # None if each ranking has every row
 
-    def take(self, rows: Array) -> "Scored":
-        return Scored(*(take_rows(each, rows) for each in self))
+    def by_entry(self, values: Any) -> Any:
+        """Per-row values, such as weights, for each entry."""
+        if values is None or (self.rows is None and len(self.sizes) == 1):
+            return values
+        return np.tile(values, len(self.sizes)) if self.rows is None else values[self.rows].ravel()
+
+    def lists(self, groups: Groups | None) -> Groups | None:
+        """A list for each group's part of each ranking, group by group."""
+        count = len(self.sizes)
+        if groups is None and self.rows is None:
+            return None if count == 1 else Groups(count, each=self.sizes[0])
+        if groups is not None and count == 1 and self.rows is None:
+            return groups
+        codes = np.repeat(np.arange(count, dtype=np.int32), self.sizes)
+        if groups is None:
+            return None if count == 1 else Groups(count, codes)
+        return Groups(groups.count * count, self.by_entry(groups.codes * np.int32(count)) + codes)
 
 
-def _as_tags(tags: Array, groups: int) -> Array:
-    return tags.astype(np.min_scalar_type(2 * groups - 1), copy=False)
+def count_rankings(scored: Scored, mode: str) -> int:
+    columns = 1 if scored.scores.ndim == 1 or mode == POOLED else scored.scores.shape[1]
+    return (
+        columns * (columns - 1)
+        if mode == PAIR and columns > 1 and scored.truth.ndim == 1
+        else columns
+    )
 
 
-def _joined(parts: list[Scored]) -> Scored:
-    if len(parts) == 1:
-        return parts[0]
-    weights = None
-    if any(part.weights is not None for part in parts):
-        weights = np.concatenate(
-            [np.ones(len(p.tags)) if p.weights is None else p.weights for p in parts]
+def rankings_of(scored: Scored, mode: str, start: int, stop: int) -> Rankings:
+    truth, scores, _ = scored
+    if scores.ndim == 1:
+        return Rankings(scores, truth, [len(scores)], None)
+    rows, columns = scores.shape
+    if mode == PAIR and truth.ndim == 1:
+        order, bounds = rows_by_code(truth, columns)
+        members = np.split(order, bounds[1:-1])
+        pairs = list(itertools.islice(itertools.permutations(range(columns), 2), start, stop))
+        sizes = [len(members[own]) + len(members[other]) for own, other in pairs]
+        chosen = np.concatenate([members[each] for pair in pairs for each in pair])
+        scored_class = np.repeat([own for own, _ in pairs], sizes)
+        return Rankings(scores[chosen, scored_class], truth[chosen] == scored_class, sizes, chosen)
+    start, stop = (0, columns) if mode == POOLED else (start, stop)
+    marks = truth[:, start:stop].T if truth.ndim == 2 else np.arange(start, stop)[:, None] == truth
+    flat = scores[:, start] if stop == start + 1 else scores[:, start:stop].T.ravel()
+    if mode == POOLED:
+        return Rankings(
+            flat, marks.ravel(), [len(flat)], np.broadcast_to(np.arange(rows), (columns, rows))
         )
-    scores, tags = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
-    return Scored(scores, tags, weights)
+    return Rankings(flat, marks.ravel(), [rows] * (stop - start), None)
 
 
 class KeptScores(NamedTuple):
-    """What a stream keeps for one exact ranking. It owns its arrays and never changes them."""
+    """Unsorted rows of `lists` lists: scores, labels, and any weights and list numbers."""
 
-    parts: tuple[Scored, ...]  # at most one without weights and one with
+    chunks: tuple[Rows, ...]  # at most one without weights and one with
+    lists: int
 
     @classmethod
-    def of(
-        cls, scores: Array, positive: Array, weights: Array | None, segments: Segments
-    ) -> "KeptScores":
-        tags = 2 * segments.group_of_row + positive if segments.count > 1 else positive
-        own = np.array(scores, np.float32 if np.can_cast(scores.dtype, np.float32) else np.float64)
-        weights = None if weights is None else weights.astype(np.float64)
-        return cls((Scored(own, _as_tags(tags, segments.count), weights),)).compacted(
-            segments.count
+    def of(cls, rankings: Rankings, weights: Array | None, groups: Groups | None) -> "KeptScores":
+        narrow = np.can_cast(rankings.scores.dtype, np.float32)
+        scores, lists = np.array(rankings.scores, "f" if narrow else "d"), rankings.lists(groups)
+        weights = None if weights is None else rankings.by_entry(weights.astype(np.float64))
+        codes, count = (
+            (None, 1) if lists is None else (narrow_codes(lists.codes, lists.count), lists.count)
         )
+        return cls((Rows(scores, rankings.positive.copy(), weights, codes),), count).compacted()
 
     @classmethod
-    def join(cls, stores: list["KeptScores"], groups: int) -> "KeptScores":
-        parts = [part for store in stores for part in store.parts]
-        kinds = ([p for p in parts if (p.weights is None) == bare] for bare in (True, False))
-        return cls(tuple(_joined(kind) for kind in kinds if kind)).compacted(groups)
+    def join(cls, stores: Sequence["KeptScores"]) -> "KeptScores":
+        chunks = [chunk for store in stores for chunk in store.chunks]
+        kinds = ([c for c in chunks if (c.weights is None) == bare] for bare in (True, False))
+        return cls(tuple(joined(kind) for kind in kinds if kind), stores[0].lists).compacted()
 
     @property
     def rows(self) -> int:
-        return sum(len(part.tags) for part in self.parts)
+        return sum(len(chunk.first) for chunk in self.chunks)
 
     def regrouped(self, places: Array, groups: int) -> "KeptScores":
-        if len(places) == groups:
-            return self
-        lookup = _as_tags((2 * places[:, None] + (0, 1)).ravel(), groups)
-        return KeptScores(tuple(part._replace(tags=lookup[part.tags]) for part in self.parts))
+        each = self.lists // len(places)
+        lookup = (places[:, None] * each + np.arange(each)).ravel()
+        return KeptScores(
+            tuple(c.regrouped(lookup, groups * each) for c in self.chunks), groups * each
+        )
 
-    def ranking(self, groups: int) -> Ranking:
-        rows, segments = _joined(list(self.parts)), Segments.whole(self.rows)
-        if groups > 1:
-            order, segments = partition(rows.tags >> 1, groups)
-            rows = rows.take(order)
-        return Ranking(rows.scores, (rows.tags & 1).astype(bool), rows.weights, segments)
+    def sorted(self) -> SortedLists:
+        scores, positive, weights, codes = joined(self.chunks)
+        lists = cpu.sort_scores(
+            scores, positive, weights, None if codes is None else Groups(self.lists, codes)
+        )
+        return lists or refuse_rewritten()
 
-    def class_weights(self, groups: int) -> Array:
-        """Each group's positive and negative weight."""
-        weights = sum(np.bincount(part.tags, part.weights, 2 * groups) for part in self.parts)
-        return np.reshape(weights, (groups, 2))[:, ::-1] + 0.0
+    def class_weights(self) -> Array:
+        """Each list's positive and negative weight."""
+        total = np.zeros((self.lists, 2))
+        for _, positive, weights, codes in self.chunks:
+            groups = None if codes is None else Groups(self.lists, codes)
+            cells = cpu.count_codes(positive, positive, weights, groups, 2, False)
+            total += refuse_rewritten() if cells is None else cells[..., 0, ::-1]
+        return total
 
     def split(self, splitters: Array) -> list["KeptScores"]:
         """Cut at the ascending `splitters` into ranges, from the highest scores down."""
         pieces = []
-        for part in self.parts:
-            order, ranges = partition(splitters.searchsorted(part.scores), len(splitters) + 1)
-            pieces.append([part.take(order[rows]) for rows in reversed(ranges.slices())])
-        return [KeptScores(each) for each in zip(*pieces, strict=True)]
+        for chunk in self.chunks:
+            order, bounds = rows_by_code(splitters.searchsorted(chunk.first), len(splitters) + 1)
+            pieces.append([chunk.take(own) for own in reversed(np.split(order, bounds[1:-1]))])
+        return [KeptScores(each, self.lists) for each in zip(*pieces, strict=True)]
 
-    def sample(self, size: int) -> Scored:
+    def sample(self, size: int) -> Rows:
         """About `size` distinct rows, evenly spread."""
-        counts = [min(len(p.tags), size * len(p.tags) // max(self.rows, 1) + 1) for p in self.parts]
+        counts = [size * len(chunk.first) // max(self.rows, 1) + 1 for chunk in self.chunks]
         picks = (
-            np.unique(spread_rows(len(p.tags), max(n, 1))[:n])
-            for p, n in zip(self.parts, counts, strict=True)
+            np.unique(spread_rows(len(chunk.first), count))[: len(chunk.first)]
+            for chunk, count in zip(self.chunks, counts, strict=True)
         )
-        return _joined([part.take(rows) for part, rows in zip(self.parts, picks, strict=True)])
+        return joined([chunk.take(rows) for chunk, rows in zip(self.chunks, picks, strict=True)])
 
-    def compacted(self, groups: int) -> "KeptScores":
-        """With repeated entries merged, if a sample shows enough of them to pay for a sort."""
+    def compacted(self) -> "KeptScores":
+        """With repeated rows merged, if a sample shows enough of them to pay for a sort."""
         if self.rows < _MIN_ROWS_TO_COLLAPSE:
             return self
-        sample = self.sample(8 * math.isqrt(self.rows))
-        entries = np.sort(sample.scores + 1j * sample.tags.astype(np.float64))
-        # If each entry has r copies, about 32 (r - 1) of the sampled ones are repeats.
+        scores, positive, _, codes = self.sample(4 * math.isqrt(self.rows))
+        tags = positive if codes is None else 2.0 * codes + positive
+        entries = np.sort(scores + 1j * tags.astype(np.float64))
+        # If each row has r copies, about 8 (r - 1) of the sampled ones are repeats.
         if np.count_nonzero(entries[1:] == entries[:-1]) < 24:
             return self
-        merged = self.ranking(groups).collapsed()
-        scores = merged.scores.astype(np.result_type(*(part.scores for part in self.parts)))
-        merged, single = merged._replace(scores=scores), merged.weights == 1
-        bare = merged.take(np.flatnonzero(single))._replace(weights=None)
-        parts = (bare, merged.take(np.flatnonzero(~single)))
-        return KeptScores(tuple(part for part in parts if len(part.tags)) or (bare,))
+        merged, positive, weights, lists = self.sorted().collapsed()
+        codes = None if codes is None else narrow_codes(lists, self.lists)
+        rows, single = Rows(merged.astype(scores.dtype), positive, weights, codes), weights == 1
+        bare = rows.take(np.flatnonzero(single))._replace(weights=None)
+        chunks = (bare, rows.take(np.flatnonzero(~single)))
+        return KeptScores(tuple(each for each in chunks if len(each.first)) or (bare,), self.lists)

@@ -1,292 +1,237 @@
-"""Ranks: rows in descending order of score, each with its label and weight."""
+"""The state of the metrics on the order of scores: statistics folded over one sort, and curves."""
 
-import itertools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels import keys as packing
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.engines.cpu.kernels.ranks import (
-    AREA_FIELDS,
-    NEGATIVE,
-    count_wins,
-    sum_areas,
-    total_buckets,
-    trace_runs,
-    write_rivals,
-)
-from fastmetrics.engines.cpu.kernels.sorting import sort_buckets, sort_scratch
-from fastmetrics.engines.cpu.rows import (
-    BOOL,
-    FLOAT64,
-    INT64,
-    count_spans,
-    feed_spans,
-    float_dtype,
-    is_plain,
-    plain,
-)
-from fastmetrics.engines.threads import run_tasks
-from fastmetrics.inputs.arrays import require_finite, require_some_weight, require_unsigned_weights
+from fastmetrics.basics import Array, Values
+from fastmetrics.engines.cpu import lanes
+from fastmetrics.engines.cpu.kernels.ranks import NEGATIVE, POSITIVE, VALUES
+from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.cpu.ranks import ONE_LIST_ROWS
+from fastmetrics.engines.cpu.sorted_lists import Curve as Curve
+from fastmetrics.engines.cpu.sorted_lists import SortedLists
+from fastmetrics.engines.terms import Statistic
+from fastmetrics.inputs.arrays import require_finite, require_summable, require_unsigned_weights
+from fastmetrics.inputs.batch import Batch, Scored, Scoring
+from fastmetrics.inputs.scores import orderable
+from fastmetrics.states.counts import count_codes
+from fastmetrics.states.rankings import COLUMN, PAIR, KeptScores, count_rankings, rankings_of
+from fastmetrics.states.state import Placing, Sample, State
+from fastmetrics.states.tallies import Entries
 
-ONE_LIST_ROWS = 1 << 16  # up to here, all rows are sorted in cache at once
-BUCKET_ROWS = 1 << 13
-MAX_BUCKETS = 4096
-_SAMPLES_A_BUCKET = 8
-_TASK_ROWS = 1 << 16
-_UINT16 = np.dtype(np.uint16)
+BINARY, MULTICLASS, MULTILABEL = "binary", "multiclass", "multilabel"
 
 
-class Areas(NamedTuple):
-    """A ranking, reduced. Fields are floats, or arrays with one entry for each of many lists."""
+class Folds(NamedTuple):
+    """Floats for one ranking of all rows. A matrix has its rankings along the last axis.
 
-    positive: Any  # the weight of each class
-    negative: Any
-    won: Any  # the weight of rightly ordered (positive, negative) pairs, a tie counting half
-    tied: Any  # the weight of tied pairs
-    precision: Any  # the sum over positives of weight times the precision at their score
-
-
-class Curve(NamedTuple):
-    """The class weights at or above each distinct score, from a first point at infinity."""
-
-    tps: Array
-    fps: Array
-    thresholds: Array  # objects, for scores that float64 can't hold
-
-    def scores(self) -> Array:
-        """The thresholds after the first."""
-        scores = self.thresholds[1:]
-        return np.array(list(scores)) if scores.dtype == object else scores
-
-
-class Ranks(NamedTuple):
-    keys: Array  # packed, and sorted within each bucket
-    weights: Array | None
-    bounds: Array  # where each bucket begins, and the last ends
-    rows_above_zero: int
-    totals: Array | None  # by bucket: positive weight, negative weight, runs; None for one list
-
-    def areas(self, negative_limit: float = math.inf) -> Areas:
-        """Reduce without building the curve. `won` stops at a weight of `negative_limit`."""
-        keys, weights, bounds, _, totals = self
-        if totals is None:
-            areas = np.zeros((1, AREA_FIELDS))
-            sum_areas(keys, weights, bounds, negative_limit, areas)
-            return Areas._make(areas.tolist()[0])
-        areas = np.zeros((len(totals), AREA_FIELDS))
-        above = totals[:, :2].cumsum(axis=0)
-        areas[1:, :2] = above[:-1]
-        tasks = _bucket_ranges(bounds)
-
-        def scan(task: int) -> None:
-            first, last = tasks[task]
-            sum_areas(keys, weights, bounds[first : last + 1], negative_limit, areas[first:last])
-
-        run_tasks(scan, len(tasks))
-        return Areas(*above[-1].tolist(), *map(math.fsum, areas[:, 2:].T.tolist()))
-
-    def curve(self) -> Curve:
-        keys, weights, bounds, rows_above_zero, totals = self
-        if totals is None:
-            tasks, ends = [(0, 2)], [1, bounds[2] - bounds[0] + 1]
-        else:
-            tasks = _bucket_ranges(bounds)
-            before = np.concatenate(([1], 1 + totals[:, 2].cumsum())).astype(np.int64)
-            ends = [1, *(before[last] for _, last in tasks)]
-        curve = Curve(np.empty(ends[-1]), np.empty(ends[-1]), np.empty(ends[-1]))
-        curve.tps[0], curve.fps[0], curve.thresholds[0] = 0.0, 0.0, math.inf
-        pieces = [[each[low:high] for each in curve] for low, high in itertools.pairwise(ends)]
-
-        def trace(task: int) -> int:
-            own = bounds[tasks[task][0] : tasks[task][1] + 1]
-            return trace_runs(keys, weights, own, rows_above_zero, *pieces[task])
-
-        points = 1 + sum(run_tasks(trace, len(tasks)))
-        if len(tasks) > 1:
-            # Each piece continues from the last one's own end, so flat stretches stay exactly flat.
-            bases = np.cumsum([(tps[-1], fps[-1]) for tps, fps, _ in pieces], axis=0)
-
-            def lift(task: int) -> None:
-                for side in (0, 1):
-                    pieces[task + 1][side] += bases[task, side]
-
-            run_tasks(lift, len(tasks) - 1)
-        return Curve(*(each[:points] for each in curve))
-
-    def as_list(self) -> tuple[Array, Array | None, Array]:
-        """In the form that `rank_lists` gives: only the change of sign needs a bound."""
-        return self.keys, self.weights, np.array([0, self.rows_above_zero, self.bounds[-1]])
-
-    def wins_by_class(self, classes: int) -> Array:
-        """Pairs that the positives win against each class. Weights must be class codes plus one."""
-        assert self.weights is not None
-        wins = np.zeros(classes)
-        count_wins(self.keys, self.weights, self.bounds, wins)
-        return wins
-
-
-def _bucket_ranges(bounds: Array) -> list[tuple[int, int]]:
-    """Cut the buckets into ranges of about equal work, none without rows."""
-    cuts = np.unique(bounds.searchsorted(np.arange(0, bounds[-1], _TASK_ROWS), side="right") - 1)
-    return list(itertools.pairwise([0, *cuts[1:].tolist(), len(bounds) - 1]))
-
-
-def refuse_ranking(scores: Array, weights: Array | None) -> NoReturn:
-    require_finite(y_score=scores, sample_weight=weights)
-    require_unsigned_weights(weights)
-    require_some_weight(weights)
-    raise ValueError("y_score or sample_weight is too large for float64. Scale it down.")
-
-
-def rank_lists(
-    scores: Array,
-    positive: Array,
-    lists: int | Array,
-    weights: Array | None = None,
-    gains: Array | None = None,
-) -> tuple[Array, Array | None, Array] | None:
-    """Sort consecutive lists on this thread, each into two buckets.
-
-    `lists` is their number, if their lengths are equal, or else their edges.
-    Return their keys, their weights or gains, and the bounds; or None for bad input.
+    Weights may have been scaled, all alike, to keep their products within float64.
     """
-    rows, edges = len(scores), None
-    if isinstance(lists, int):
-        longest = rows // lists
-    else:
-        edges, lists, longest = lists, len(lists) - 1, int(np.diff(lists).max())
-    carries = weights is not None or gains is not None
-    keys, bounds = np.empty(rows, INT64), np.empty(2 * lists + 1, INT64)
-    payload = np.empty(rows) if carries else None
-    if not is_plain(scores, FLOAT64):
-        scores = plain(scores, float_dtype(scores))
-    if not positive.flags.c_contiguous:
-        positive = positive.copy()
-    if packing.pack_lists(scores, positive, weights, gains, edges, keys, payload, bounds):
-        return None
-    _sort(keys, payload, bounds, longest)
-    return keys, payload, bounds
+
+    positive: Values  # the weight of each class
+    negative: Values
+    values: dict[Statistic, Values]
+    form: str = BINARY
+    curves: Any = None  # a `Curve`, or a list with each group's
+
+    @classmethod
+    def of(
+        cls, fields: Any, statistics: Sequence[Statistic], form: str = BINARY, curves: Any = None
+    ) -> "Folds":
+        values = dict(zip(statistics, fields[VALUES:]))  # noqa: B905
+        return tuple.__new__(cls, (fields[POSITIVE], fields[NEGATIVE], values, form, curves))
 
 
-def list_areas(keys: Array, weights: Array | None, bounds: Array, max_fpr: float = 1.0) -> Array:
-    """The fields of `Areas` for each sorted list of two buckets, as (lists, AREA_FIELDS)."""
-    areas = np.zeros((len(bounds) // 2, AREA_FIELDS))
-    sum_areas(keys, weights, bounds, math.inf, areas)
-    if max_fpr < 1:
-        limits, areas = max_fpr * areas[:, NEGATIVE], np.zeros(areas.shape)
-        sum_areas(keys, weights, bounds, limits, areas)
-    return areas
+class KeptRanks(NamedTuple):
+    """A part. Once Dask has folded its ranges of scores, `fields` stands in for `scores`."""
+
+    scores: Any  # KeptScores
+    form: str
+    groups: int | None
+    fields: Array | None = None
 
 
-def _sort(keys: Array, payload: Array | None, bounds: Array, largest: int) -> None:
-    bits = None if payload is None else payload.view(np.int64)
-    sort_buckets(keys, bits, bounds, largest, *sort_scratch(largest, payload is not None))
+@dataclass(frozen=True)
+class Ranks(State):
+    """Fills as `Folds`. `mode` says how a matrix is ranked; see `rankings`."""
+
+    rule: Scoring
+    statistics: tuple[Statistic, ...] = ()
+    mode: str = COLUMN
+    curves: bool = False
+    needs_probabilities: bool = field(default=False, compare=False)  # of a multiclass matrix
+    scans = ("sums",)
+    signed_weights = False
+
+    @property
+    def ranks_scores(self) -> bool:  # type: ignore[override]
+        return not self.curves
+
+    def joined(self, other: State) -> State | None:
+        if type(other) is not Ranks or (other.rule.pos_label, other.mode) != (
+            self.rule.pos_label,
+            self.mode,
+        ):
+            return None
+        statistics = tuple(dict.fromkeys(self.statistics + other.statistics))
+        rule = min(self.rule, other.rule, key=lambda each: each.multilabel)
+        return replace(self, rule=rule, statistics=statistics, curves=self.curves or other.curves)
+
+    def _read(self, batch: Batch) -> tuple[Scored, str]:
+        scored = batch.scored(self.rule)
+        if scored.scores.ndim == 1:
+            return scored, BINARY
+        if self.curves:
+            raise ValueError(
+                f"{batch.names[1]} has shape {scored.scores.shape}, but a curve needs two classes, "
+                "and one score for each row."
+            )
+        if scored.truth.ndim == 1:
+            batch.require_comparable_rows(scored, self.needs_probabilities)
+            if self.mode == PAIR and batch.weights is not None:
+                raise ValueError(
+                    'multi_class="ovo" takes no sample_weight. Use "ovr" with weights.'
+                )
+        by_pair = self.mode == PAIR and scored.truth.ndim == 1
+        return scored, MULTILABEL if scored.by_label and not by_pair else MULTICLASS
+
+    def _refuse(self, batch: Batch) -> NoReturn:
+        require_finite(sample_weight=batch.weights)
+        require_unsigned_weights(batch.weights)
+        batch.refuse_scores(batch.scored(self.rule).scores)
+
+    def _sort(self, batch: Batch, *rows: Any) -> SortedLists:
+        lists = batch.engine.sort_scores(*rows) or self._refuse(batch)
+        if batch.weights is not None and not lists.bounds[-1]:
+            batch.require_weight()
+        return lists
+
+    def fill(self, batch: Batch) -> Folds:
+        scored, form = self._read(batch)
+        scores, distinct = orderable(scored.scores)
+        weights, groups = batch.weights, batch.groups
+        if form == BINARY:
+            lists = self._sort(batch, scores, scored.truth, weights, groups)
+            return self._read_off(lists, form, batch.group_count, distinct)
+        scored, parts = scored._replace(scores=scores), []
+        count, step = count_rankings(scored, self.mode), max(ONE_LIST_ROWS // len(scores), 1)
+        if self.mode == PAIR and scored.truth.ndim == 1:
+            return self._finished(self._by_pair(batch, scored), form, batch.group_count)
+        for start in range(0, count, step):
+            own = rankings_of(scored, self.mode, start, min(start + step, count))
+            lists = self._sort(
+                batch, own.scores, own.positive, own.by_entry(weights), own.lists(groups)
+            )
+            parts.append(
+                lists.fold(self.statistics).reshape(
+                    -1, len(own.sizes), VALUES + len(self.statistics)
+                )
+            )
+        return self._finished(np.concatenate(parts, axis=1), form, batch.group_count)
+
+    def _by_pair(self, batch: Batch, scored: Scored) -> Array:
+        """The same as ranking each pair by itself, with one sort a class."""
+        (codes, scores, _), groups = scored, batch.groups
+        count, classes = scores.shape[1], codes + 1.0
+        sizes = count_codes(batch, codes, codes, count, False)
+        sizes = Entries.of(sizes).dense()[:, 0]
+        fields = np.zeros((len(sizes), count, count, VALUES + len(self.statistics)))
+        fields[..., POSITIVE], fields[..., NEGATIVE] = sizes[:, :, None], sizes[:, None]
+        for own in range(count):
+            lists = self._sort(batch, scores[:, own], codes == own, classes, groups)
+            for place, statistic in enumerate(self.statistics, VALUES):
+                fields[:, own, :, place] = lists.fold_by_rival(statistic, count)
+        return fields[:, ~np.eye(count, dtype=bool)]
+
+    def _read_off(
+        self, lists: SortedLists, form: str, groups: int | None, distinct: Array | None = None
+    ) -> Folds:
+        curves: Any = None
+        if self.curves:
+            curves = [_with_scores(curve, distinct) for curve in lists.curves()]
+            require_summable(
+                max(float(c.tps[-1]) + float(c.fps[-1]) for c in curves), lists.weights
+            )
+            curves = curves[0] if groups is None else curves
+        if not self.statistics:
+            return Folds(None, None, {}, form, curves)
+        return self._finished(lists.fold(self.statistics), form, groups, curves)
+
+    def _finished(self, fields: Array, form: str, groups: int | None, curves: Any = None) -> Folds:
+        """`fields` has a row for each list, group by group."""
+        if form == BINARY and groups is None:
+            found: Any = fields.tolist()[0]
+            total = found[POSITIVE] + found[NEGATIVE]
+        else:
+            found = fields.reshape(groups or 1, -1, fields.shape[-1]).transpose(2, 0, 1)
+            found = found[..., 0] if form == BINARY else found[:, 0] if groups is None else found
+            total = found[:2].max()
+        if not math.isfinite(total):
+            raise ValueError("sample_weight sums to more than float64 holds. Scale it down.")
+        return Folds.of(found, self.statistics, form, curves)
+
+    def collect(self, batch: Batch) -> KeptRanks:
+        (scored, form), groups = self._read(batch), batch.groups
+        require_unsigned_weights(batch.weights)
+        if batch.engine.cut_scores(scored.scores, None) is None:
+            self._refuse(batch)
+        if orderable(scored.scores)[1] is not None:
+            raise ValueError(
+                "The scores are too fine or too large for float64 to tell apart. Subtract their "
+                "smallest, or rank them, first."
+            )
+        rankings = rankings_of(scored, self.mode, 0, count_rankings(scored, self.mode))
+        return KeptRanks(KeptScores.of(rankings, batch.weights, groups), form, batch.group_count)
+
+    def merge(self, parts: Sequence[KeptRanks], placing: Placing | None) -> KeptRanks:
+        stores, groups = [part.scores for part in parts], placing and placing.groups
+        if stores[0] is None:
+            return parts[0]._replace(groups=groups)
+        if placing is not None:
+            stores = [
+                s.regrouped(own, placing.groups)
+                for s, own in zip(stores, placing.places, strict=True)
+            ]
+        return KeptRanks(KeptScores.join(stores), parts[0].form, groups)
+
+    def size(self, part: KeptRanks) -> int:
+        return part.scores.rows
+
+    def finish(self, part: KeptRanks) -> Folds:
+        if part.fields is not None:
+            return self._finished(part.fields, part.form, part.groups)
+        return self._read_off(part.scores.sorted(), part.form, part.groups)
+
+    def fold_range(self, scores: KeptScores, above: Array, totals: Array) -> Array:
+        """The fields of one range of scores, from the class weights `above` it and in all."""
+        return scores.sorted().fold(self.statistics, np.hstack((totals, above)))
+
+    def join_ranges(self, ranges: Sequence[Array]) -> Array:
+        fields = ranges[0].copy()
+        for place, statistic in enumerate(self.statistics, VALUES):
+            combine = np.maximum if statistic.largest else np.add
+            fields[:, place] = combine.reduce([each[:, place] for each in ranges])
+        return fields
+
+    def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        (truth, scores, by_label), form = self._read(batch)
+        scored, folds = Scored(sample.take(truth), orderable(sample.take(scores))[0], by_label), []
+        for index in range(count_rankings(scored, self.mode)):
+            own = rankings_of(scored, self.mode, index, index + 1)
+            rows = own.by_entry(sample.weights), own.by_entry(sample.units)
+            folds.append(lanes.folds(own.scores, own.positive, *rows, self.statistics))
+        return lambda table: self._finished(
+            np.stack([f(table) for f in folds], axis=1), form, table.shape[1]
+        )
 
 
-def rank(scores: Array, positive: Array, weights: Array | None) -> Ranks:
-    """Sort rows by score. `positive` is boolean, and float64 holds every score exactly."""
-    if len(scores) > ONE_LIST_ROWS:
-        return _rank_in_buckets(scores, positive, weights)
-    ranked = rank_lists(scores, positive, 1, None if weights is None else plain(weights, FLOAT64))
-    if ranked is None or (weights is not None and not ranked[2][2]):
-        refuse_ranking(scores, weights)
-    keys, payload, bounds = ranked
-    return Ranks(keys, payload, bounds, bounds.item(1), None)
-
-
-def _choose_splitters(scores: Array) -> Array:
-    """Keys that cut the rows into buckets of about equal size, whatever their distribution."""
-    buckets = min(len(scores) // BUCKET_ROWS, MAX_BUCKETS)
-    sample = 0.0 - scores[spread_rows(len(scores), buckets * _SAMPLES_A_BUCKET)].astype(np.float64)
-    sample[~np.isfinite(sample)] = 0.0  # the pass itself reports these
-    chosen = np.sort(packing.flip_negative(sample.view(np.int64)))[:: _SAMPLES_A_BUCKET // 2]
-    # A score that fills half a bucket gets one to itself, which then needs no sorting.
-    heavy = chosen[1:][chosen[1:] == chosen[:-1]]
-    return np.unique(np.concatenate((chosen[2::2], heavy, heavy + 1, [0])))
-
-
-def spread_rows(rows: int, count: int) -> Array:
-    """Row numbers, one from each of `count` equal stretches, that follow no period in the data."""
-    steps = np.arange(count)
-    jitter = steps * (steps * math.sqrt(2) % 1.0) % 1.0
-    return np.minimum((steps + jitter) * (rows / count), rows - 1).astype(np.int64)
-
-
-def _search_plan(splitters: Array, rows: int) -> tuple[Array, Array, tuple[int, int, int], int]:
-    """A table that takes a key close to its bucket, in the form that `assign_buckets` reads."""
-    # Zero, a splitter in any case, lies far from most scores and would stretch the table.
-    inner = splitters[(splitters != 0) & (splitters != 1)]
-    low, high = (int(inner[0]), int(inner[-1])) if len(inner) else (0, 0)
-    shift = max((high - low).bit_length() - min(rows.bit_length() - 7, 16), 0)
-    cells = (np.clip(splitters, low, high) >> shift) - (low >> shift)
-    crowding = np.bincount(cells, minlength=(high >> shift) - (low >> shift) + 1)
-    steps = int(crowding.max()).bit_length()
-    padded = np.concatenate((splitters, np.full(1 << steps, packing.MAX_KEY)))
-    return padded, (crowding.cumsum() - crowding).astype(np.uint16), (low, high, shift), steps
-
-
-def _rank_in_buckets(scores: Array, positive: Array, weights: Array | None) -> Ranks:
-    rows, dtype = len(scores), float_dtype(scores)
-    splitters = _choose_splitters(scores)
-    buckets = np.empty(rows, np.uint16)
-    sizes = np.zeros((count_spans(2 * rows), len(splitters) + 2), np.int64)
-    arrays, dtypes = (scores, weights, buckets), (dtype, FLOAT64, _UINT16)
-    if feed_spans(packing.assign_buckets, arrays, dtypes, sizes, *_search_plan(splitters, rows)):
-        refuse_ranking(scores, weights)
-    bucket_sizes = sizes.sum(axis=0)
-    bounds = bucket_sizes.cumsum() - bucket_sizes  # the last bucket, of dropped rows, lies beyond
-    if not bounds[-1]:
-        refuse_ranking(scores, weights)
-    keys, payload = np.empty(rows, np.int64), None if weights is None else np.empty(rows)
-    feed_spans(
-        packing.scatter_keys,
-        (scores, positive, weights, buckets),
-        (dtype, BOOL, FLOAT64, _UINT16),
-        bounds + sizes.cumsum(axis=0) - sizes,
-        keys,
-        payload,
-    )
-    bucket_sizes[1:-2][splitters[:-1] + 1 == splitters[1:]] = 0  # one score: nothing to sort
-    totals, tasks = np.empty((len(bounds) - 1, 3)), _bucket_ranges(bounds)
-
-    def sort(task: int) -> None:
-        first, last = tasks[task]
-        _sort(keys, payload, bounds[first : last + 1], int(bucket_sizes[first:last].max()))
-        total_buckets(keys, payload, bounds[first : last + 1], totals[first:last])
-
-    run_tasks(sort, len(tasks))
-    return Ranks(keys, payload, bounds, int(bounds[splitters.searchsorted(0) + 1]), totals)
-
-
-def _with_row_numbers(scores: Array, positive: Array) -> tuple[Ranks, Array]:
-    """The ranks, and each key's row number plus one, which rides along in place of a weight."""
-    ranks = rank(scores, positive, np.arange(1.0, len(scores) + 1))
-    assert ranks.weights is not None
-    return ranks, ranks.weights
-
-
-def sorted_rows(scores: Array) -> Array:
-    """Row numbers in descending order of score."""
-    return _with_row_numbers(scores, np.zeros(len(scores), bool))[1].astype(np.int64) - 1
-
-
-def rivals_above(scores: Array, positive: Array) -> Array:
-    """For each row, how many of the other class score higher, a tie counting half."""
-    (keys, _, bounds, _, _), rows = _with_row_numbers(scores, positive)
-    totals, rivals, tasks = (
-        np.empty((len(bounds) - 1, 3)),
-        np.empty(len(scores)),
-        _bucket_ranges(bounds),
-    )
-    total_buckets(keys, None, bounds, totals)
-    above = totals.cumsum(axis=0) - totals
-
-    def write(task: int) -> None:
-        first, last = tasks[task]
-        write_rivals(keys, rows, bounds[first : last + 1], above[first], rivals)
-
-    run_tasks(write, len(tasks))
-    return rivals
+def _with_scores(curve: Curve, distinct: Array | None) -> Curve:
+    """The curve of `orderable` ranks, in terms of the scores that they stand for."""
+    if distinct is None:
+        return curve
+    exact = np.array([np.inf, *distinct[curve.thresholds[1:].astype(np.int64)]], object)
+    return curve._replace(thresholds=exact)

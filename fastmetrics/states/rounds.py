@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels.rounds import add_round_moments, add_votes, read_votes
 from fastmetrics.engines.cpu.rows import (
     FLOAT64,

@@ -1,173 +1,240 @@
-"""Sums of per-row losses, with the centred moments of one value."""
+"""The state of the metrics that are means over rows: sums of a loss, and moments of a value."""
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels import losses
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array, Values
+from fastmetrics.engines import terms
 from fastmetrics.engines.cpu.kernels.sums import (
     FIELDS,
+    FIRST,
+    LOSS,
     MASS,
+    ORIGIN,
+    ROWS,
+    SECOND,
+    SHIFT,
     WEIGHT,
-    Term,
-    add_trapezoids,
-    merge_sums,
-    raise_largest_error,
-    sums_kernel,
-    terms_kernel,
 )
-from fastmetrics.engines.cpu.rows import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    SPAN_CELLS,
-    count_spans,
-    feed,
-    feed_all,
-    feed_spans,
-    float_dtype,
-)
-from fastmetrics.inputs.arrays import require_finite, require_total_weight
+from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.cpu.sums import merge_sums, term_values
+from fastmetrics.engines.cpu.sums import trapezoids as trapezoids
+from fastmetrics.engines.terms import Loss, RowTerm
+from fastmetrics.inputs.arrays import net_weight, require_summable
+from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.scores import require_within
+from fastmetrics.states.state import Placing, Sample, State, combined
 
-_ALL_FLOAT64 = (FLOAT64,) * 3
+AS_GIVEN = Loss(terms.truth)  # sums values that are already worked out
+Summands = tuple[Array, Any, Loss]  # y, any p, and the loss of each row of those
+_CANCELLED = 1e-12  # a scatter this small beside its terms is the rounding of a constant
+_SAFE_SQUARE, _SAFE_EXPONENT = 1e-180, 300
 
 
-class Sums(NamedTuple):
-    """Fields are floats for one output, or arrays with outputs along the last axis."""
+class Totals(NamedTuple):
+    """Fields are floats for one output of all rows, or else have outputs along the last axis."""
 
-    weight: Any
-    loss: Any
-    origin: Any  # near the value's mean; `first` and `second` sum its offsets and their squares
-    first: Any
-    second: Any
-    mass: Any  # the sum of absolute weights
-    rows: Any
+    loss: Values
+    weight: Values
+    mass: Values  # the sum of absolute weights
+    origin: Values  # near the value's mean; `first` and `second` sum its offsets and their squares
+    first: Values
+    second: Values
+    rows: Values
+    shift: Values  # the values were multiplied by 2**shift
+
+    @classmethod
+    def of(cls, part: Array) -> "Totals":
+        if part.size == FIELDS and part.ndim == 2:
+            return tuple.__new__(cls, part.tolist()[0])  # skips a frame, which a small call notices
+        return cls._make(np.moveaxis(part, -1, 0))
 
     @property
-    def offset(self) -> Any:
+    def offset(self) -> Values:
         """The value's mean minus `origin`. Adding the two would round."""
         return self.first / self.weight
 
     @property
-    def scatter(self) -> Any:
+    def scatter(self) -> Values:
         """The value's weighted sum of squares about its mean; exactly 0 for a constant."""
         return self.second - self.first * (self.first / self.weight)
 
-    def is_finite(self) -> bool:
-        check = self.weight + self.loss + self.second
-        return math.isfinite(check) if type(check) is float else bool(np.isfinite(check).all())
+
+def errors(batch: Batch, loss: Loss) -> Summands:
+    y, p = batch.values()
+    return y, p, loss
 
 
-class Terms(NamedTuple):
-    """What to sum: each row's ``loss(y, p, parameter)``, and the moments of any `value`."""
-
-    y: Array
-    p: Array | None
-    loss: Term = losses.truth
-    parameter: float = 0.0
-    value: Term | None = None
+def errors_of_one_output(batch: Batch, loss: Loss) -> Summands:
+    return *batch.single_output(), loss
 
 
-def term_dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np.dtype, ...]:
-    """The common pairs are read as they lie. Each is a compilation, so the rest are converted."""
-    first, second = y.dtype, (y if p is None else p).dtype
-    if first == second == FLOAT64:
-        return _ALL_FLOAT64
-    if first == second == INT64:
-        return INT64, INT64, FLOAT64
-    second = float_dtype(y if p is None else p)
-    if first not in (BOOL, INT64):
-        first = float_dtype(y) if second == FLOAT32 else FLOAT64
-    return first, second, FLOAT64 if weights is None or first != FLOAT32 else float_dtype(weights)
+def merged(parts: Sequence[Array], placing: Placing | None) -> Array:
+    if placing is None:
+        return merge_sums(np.stack(parts))
+    outputs = parts[0].shape[1]
+    states = np.zeros((placing.groups * outputs, FIELDS))
+    for part, places in zip(parts, placing.places, strict=True):
+        cells = places if outputs == 1 else (places[:, None] * outputs + np.arange(outputs)).ravel()
+        merge_sums(part.reshape(1, -1, FIELDS), states, cells)
+    return states.reshape(placing.groups, outputs, FIELDS)
 
 
-def merged_sums(parts: Array, places: Array, count: int) -> Array:
-    states = np.zeros((count, *parts.shape[1:]))
-    merge_sums(parts, places, states)
-    return states
+@dataclass(frozen=True)
+class Sums(State):
+    """Sums what ``source(batch, argument)`` gives, and any `moments` of it. Fills as `Totals`."""
+
+    argument: Any
+    source: Callable[[Batch, Any], Summands] = errors
+    moments: RowTerm | None = None
+    for_mean: bool = True  # then weights must not cancel
+    scans: tuple[str, ...] = ()  # type: ignore[misc]
+
+    def collect(self, batch: Batch) -> Array:
+        return self._sum(batch, *self.source(batch, self.argument))
+
+    def _sum(self, batch: Batch, y: Array, p: Array | None, loss: Loss) -> Array:
+        weights = batch.weights
+        part = batch.engine.sum_terms(
+            y, p, weights, batch.groups, loss.term, self.moments, loss.parameter
+        )
+        single = part.size == FIELDS
+        finite = math.isfinite(part.item(LOSS)) if single else np.isfinite(part[..., LOSS]).all()
+        if not finite and p is not None:
+            require_within(y, loss.truth, batch.names[0])
+            require_within(p, loss.predicted, batch.names[1])
+        if weights is not None:
+            require_summable(mass := part.item(MASS) if single else part[..., MASS].max(), weights)
+            if not mass:
+                batch.require_weight()
+        return part
+
+    def merge(self, parts: Sequence[Array], placing: Placing | None) -> Array:
+        return merged(parts, placing)
+
+    def finish(self, part: Array) -> Totals:
+        totals = Totals.of(part)
+        if not self.for_mean or (type(totals.mass) is float and totals.weight == totals.mass):
+            return totals
+        if part.ndim == 2:
+            net_weight(part.item(WEIGHT), part.item(MASS))
+            return totals
+        return totals._replace(weight=net_weight(totals.weight, totals.mass))
+
+    def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        y, p, loss = batch.once(self, lambda: self.source(batch, self.argument))
+        with np.errstate(all="ignore"):
+            parts = self._resampled(sample.take(y), sample.take(p), loss, sample)
+        return lambda frequencies: self.finish(parts(frequencies))
+
+    def _resampled(self, y: Array, p: Array | None, loss: Loss, sample: Sample) -> Resampler:
+        columns = [np.ones((len(y), 1)), term_values(y, p, loss.term, loss.parameter)]
+        origin: Values = 0.0
+        if self.moments is not None:
+            values = term_values(y, p, self.moments, loss.parameter)
+            weighs = sample.weights is not None and sample.weights.any()
+            origin = np.average(values, axis=0, weights=sample.weights if weighs else None)
+            columns += [offsets := values - origin, offsets * offsets]
+        add, fields = sample.sums(np.hstack(columns)), (LOSS, FIRST, SECOND)[: len(columns) - 1]
+
+        def resample(frequencies: Array) -> Array:
+            sums = add(frequencies)[:, 0]
+            part = np.zeros((len(sums), y.size // len(y), FIELDS))
+            part[..., WEIGHT] = part[..., MASS] = sums[:, :1]
+            part[..., ORIGIN], part[..., ROWS] = origin, len(y)
+            part[..., fields] = sums[:, 1:].reshape(len(sums), len(fields), -1).transpose(0, 2, 1)
+            if self.moments is not None:
+                shift = part[..., FIRST] / part[..., WEIGHT]
+                flat = part[..., FIRST] * shift >= (1 - _CANCELLED) * part[..., SECOND]
+                part[flat, ORIGIN] += shift[flat]
+                part[flat, FIRST] = part[flat, SECOND] = 0.0
+            return part
+
+        return resample
 
 
-def fill_sums(
-    y: Array,
-    p: Array | None,
-    weights: Array | None,
-    loss: Term,
-    value: Term | None,
-    parameter: Any,
-    constant: Any,
-) -> Array:
-    """The kernel's own (outputs, FIELDS) state; see `sums_kernel`."""
-    kernel, outputs = sums_kernel(loss, value), 1 if y.ndim == 1 else y.shape[1]
-    arrays, dtypes = (y, p, weights), term_dtypes(y, p, weights)
-    if y.size < 2 * SPAN_CELLS:
-        state = np.zeros((outputs, FIELDS))
-        feed(kernel, arrays, dtypes, 0, len(y), state, parameter, constant)
-        return state
-    parts = np.zeros((count_spans(y.size, 4 * FIELDS * outputs), outputs, FIELDS))
-    feed_spans(kernel, arrays, dtypes, parts, parameter, constant)
-    return merged_sums(parts, np.zeros(len(parts), np.int64), 1)[0]
+def _shifts(y: Array, p: Array, codes: Array | None, groups: int) -> Array:
+    """For each group and output, a power of two that brings extreme values near 1."""
+    largest = np.zeros((2, groups, y.size // len(y)))
+    for own, values in zip(largest, (y, p), strict=True):
+        sizes = np.abs(values, dtype=np.float64).reshape(len(y), -1)
+        own[:] = sizes.max(axis=0) if codes is None else 0.0
+        if codes is not None:
+            np.maximum.at(own, codes, sizes)
+    exponents = np.frexp(np.where(largest[0] != 0, *largest))[1]
+    return np.where(abs(exponents) > _SAFE_EXPONENT, -exponents, 0)
 
 
-def sum_terms(
-    y: Array,
-    p: Array | None,
-    weights: Array | None,
-    loss: Term,
-    value: Term | None = None,
-    parameter: Any = 0.0,
-    constant: Any = 0.0,
-    for_mean: bool = True,
-) -> Sums:
-    """Sum `loss` and the moments of `value`.
-
-    Bad rows show as sums that are not finite: the caller knows their names and domain.
-    """
-    state = fill_sums(y, p, weights, loss, value, parameter, constant)
-    if weights is not None and (for_mean or not state.item(MASS)):
-        # Weights that cancel to rounding noise have no mean either.
-        weight, mass = state.item(WEIGHT), state.item(MASS)
-        require_total_weight(0.0 if abs(weight) <= 1e-15 * mass < math.inf else weight, weights)
-    fields = state.tolist()[0] if y.ndim == 1 else list(np.ascontiguousarray(state.T))
-    fields.append(len(y))
-    return tuple.__new__(Sums, fields)  # skips a Python frame, which a small call notices
+def _scaled(values: Array, shifts: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.ldexp(values, shifts if values.ndim > 1 else shifts[..., 0], dtype=np.float64)
 
 
-def sum_rows(terms: Array, weights: Array | None) -> Sums:
-    """Sum per-row losses that are already worked out."""
-    sums = sum_terms(terms, None, weights, losses.truth)
-    if not sums.is_finite():
-        require_finite(sample_weight=weights)
-    return sums
+@dataclass(frozen=True)
+class ScaledSquares(Sums):
+    """The same for a squared loss that is wanted only in ratios, at any scale of the values."""
+
+    def collect(self, batch: Batch) -> Array:
+        y, p, loss = self.source(batch, self.argument)
+        part = self._sum(batch, y, p, loss)
+        if part.size == FIELDS:
+            size = abs(part.item(SECOND)) + abs(part.item(ORIGIN)) * abs(part.item(ORIGIN))
+            if _SAFE_SQUARE < size < 1 / _SAFE_SQUARE and math.isfinite(part.item(LOSS)):
+                return part
+        else:
+            sizes = np.maximum(np.sqrt(abs(part[..., SECOND])), abs(part[..., ORIGIN]))
+            if _SAFE_SQUARE**0.5 < sizes.min() <= sizes.max() < _SAFE_SQUARE**-0.5:
+                return part
+        if np.result_type(y, p, np.float32) == np.float32 or {y.dtype.kind, p.dtype.kind} <= {
+            *"iub"
+        }:
+            return part
+        codes = None if batch.groups is None else batch.groups.codes
+        if (shifts := _shifts(y, p, codes, len(part) if part.ndim > 2 else 1)).any():
+            own = shifts if codes is None else shifts[codes]
+            part = batch.engine.sum_terms(
+                _scaled(y, own),
+                _scaled(p, own),
+                batch.weights,
+                batch.groups,
+                loss.term,
+                self.moments,
+            )
+            part[..., SHIFT] = shifts.reshape(part.shape[:-1])
+        return part
+
+    def merge(self, parts: Sequence[Array], placing: Placing | None) -> Array:
+        if not any(part[..., SHIFT].any() for part in parts):
+            return merged(parts, placing)
+        # The largest values set the scale. Sums that are all zero have no say.
+        votes = [
+            np.where(p[..., [LOSS, ORIGIN, SECOND]].any(-1), 2000 - p[..., SHIFT], 0) for p in parts
+        ]
+        common = np.where((largest := combined(np.maximum, votes, placing)) != 0, 2000 - largest, 0)
+        rescaled = []
+        for index, part in enumerate(parts):
+            own = common if placing is None else common[placing.places[index]]
+            rescaled.append(
+                np.ldexp(part, (own - part[..., SHIFT]).astype(int)[..., None] * _POWERS)
+            )
+        whole = merged(rescaled, placing)
+        whole[..., SHIFT] = common
+        return whole
+
+    def _resampled(self, y: Array, p: Any, loss: Loss, sample: Sample) -> Resampler:
+        shifts = _shifts(y, p, None, 1)
+        if not shifts.any():
+            return super()._resampled(y, p, loss, sample)
+        parts = super()._resampled(_scaled(y, shifts), _scaled(p, shifts), loss, sample)
+        return lambda frequencies: (
+            parts(frequencies) + shifts[..., None] * (np.arange(FIELDS) == SHIFT)
+        )
 
 
-def largest_error(y: Array, p: Array) -> float:
-    largest = np.zeros((count_spans(len(y)), 1))
-    feed_spans(raise_largest_error, (y, p), term_dtypes(y, p)[:2], largest)
-    return largest.item() if len(largest) == 1 else float(largest.max())
-
-
-def trapezoids(x: Array, y: Array) -> list[float]:
-    """The signed area under the points, and how often x rises and falls."""
-    states, dtype = (
-        np.zeros((count_spans(len(x)), 3)),
-        np.promote_types(float_dtype(x), float_dtype(y)),
-    )
-    feed_spans(add_trapezoids, (x[:-1], y[:-1], x[1:], y[1:]), (dtype,) * 4, states)
-    return (states[0] if len(states) == 1 else states.sum(axis=0)).tolist()
-
-
-def term_values(terms: Terms, term: Term, constant: Any = 0.0) -> Array:
-    """Each row's `term`, as (rows, outputs)."""
-    y, p = terms[:2]
-    values = np.empty((len(y), y.size // len(y)))
-    feed_all(
-        terms_kernel(term),
-        (y, p, values),
-        (*term_dtypes(y, p)[:2], FLOAT64),
-        terms.parameter,
-        constant,
-    )
-    return values
+_POWERS = np.array(
+    [{LOSS: 2, ORIGIN: 1, FIRST: 1, SECOND: 2}.get(field, 0) for field in range(FIELDS)]
+)

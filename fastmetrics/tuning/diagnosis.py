@@ -10,23 +10,22 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastmetrics.catalogue.rank_needs import Ranked
-from fastmetrics.catalogue.reading import LABEL, SCORE
-from fastmetrics.catalogue.requests import Request
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import InvalidArgumentError, undefined_as_nan
+from fastmetrics.basics import Array
+from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.evaluate import evaluate
+from fastmetrics.evaluation.requests import Request
 from fastmetrics.inference.bootstrap import standard_error
 from fastmetrics.inference.refitting import FitError, all_rows, features, indexable, seeded_clone
 from fastmetrics.inference.replicates import entropy_from
 from fastmetrics.inputs.arrays import count_rows, flatten_column
 from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
-from fastmetrics.inputs.targets import resolve_positive
+from fastmetrics.inputs.positives import resolve_positive
+from fastmetrics.inputs.reading import LABEL, SCORE
 from fastmetrics.metrics.glossary import documented
+from fastmetrics.policy import TablePolicy
 from fastmetrics.progress import progress
 from fastmetrics.tuning import verdicts
-from fastmetrics.tuning.scorers import response_methods
 from fastmetrics.tuning.splits import split_rows
 from fastmetrics.tuning.verdicts import Diagnosis, Score
 
@@ -66,7 +65,7 @@ class _Scoring(NamedTuple):
         return full
 
     def score(self, y: Array, response: Array) -> float:
-        with undefined_as_nan():
+        with TablePolicy():
             (record,) = evaluate(y, response, self.metric, **self.options)
         if not isinstance(record["value"], float):
             raise InvalidArgumentError("metric must give a single number.")
@@ -74,24 +73,22 @@ class _Scoring(NamedTuple):
 
 
 def _scoring(request: Request, estimator: Any, y: Array) -> _Scoring:
-    methods = response_methods(request.entry) if request.entry else ("predict",)
-    methods = ("predict_proba",) if "multi_class" in request.options else methods
-    if request.takes not in (LABEL, SCORE) or y.ndim > 1:
-        return _Scoring(request.metric, methods, None, {})
+    _, kind, methods = request.takes
+    if kind != SCORE or y.ndim > 1:
+        labels = kind == LABEL and y.ndim == 1
+        return _Scoring(request.metric, methods, None, {"kind": kind} if labels else {})
     classes = encode(y, "y").classes
     options = {
         "labels": classes,
-        "kind": request.takes,
+        "kind": kind,
         "pos_label": request.options.get("pos_label"),
     }
-    if request.takes == SCORE and len(classes) == 2:
+    if len(classes) == 2:
         # Either class serves the other metrics on scores alike, but precision is about one.
         if options["pos_label"] is None and request.identity[0] != "average_precision_score":
             options["pos_label"] = classes.tolist()[1]
         options["pos_label"] = resolve_positive(classes, options["pos_label"])
-    return _Scoring(
-        request.metric, methods, classes, options, isinstance(request.plan.needs[0], Ranked)
-    )
+    return _Scoring(request.metric, methods, classes, options, request.plan.states[0].ranks_scores)
 
 
 class _Fit(NamedTuple):

@@ -1,35 +1,54 @@
 """scikit-learn scorers over our functions."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import sklearn.metrics
+from sklearn.metrics._scorer import _Scorer
 
-from fastmetrics.catalogue.entries import CATALOGUE, LOWER, Metric
-from fastmetrics.catalogue.reading import SCORE
-from fastmetrics.catalogue.requests import NAMES, refuse_name
 from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.evaluation.requests import refuse_name
+from fastmetrics.inputs.columns import ClassScores
+from fastmetrics.inputs.positives import resolve_positive
+from fastmetrics.inputs.reading import SCORE
+from fastmetrics.metrics.definition import LOWER, METRIC_NAMES, Metric
 
 
-def response_methods(entry: Metric) -> tuple[str, ...]:
-    """The estimator's methods that can feed a metric, best first."""
-    if entry.takes != SCORE and not entry.ranks_rows:
-        return ("predict",)
-    if entry.function.__name__ == "hinge_loss":
-        return ("decision_function",)
-    return ("predict_proba",) if entry.probabilities else ("decision_function", "predict_proba")
+class ClassScorer(_Scorer):
+    """A scorer that tells its metric which class each of the estimator's scores is for."""
+
+    def _score(
+        self, method_caller: Callable[..., Any], estimator: Any, *data: Any, **options: Any
+    ) -> Any:
+        def respond(*arguments: Any, pos_label: Any) -> Any:
+            # Scorers share one response whatever their pos_label, so all must ask for the same.
+            scores = method_caller(*arguments, pos_label=None)
+            classes = getattr(estimator, "classes_", None)
+            columns = 2 if np.ndim(scores) == 1 else np.shape(scores)[1]
+            if not isinstance(classes, np.ndarray) or len(classes) != columns:
+                return scores
+            if (
+                scores.ndim == 1
+                and pos_label
+                and resolve_positive(classes, pos_label) == classes[0]
+            ):
+                return ClassScores(-scores, classes[::-1])  # only a ranking has such a default
+            return ClassScores(scores, classes)
+
+        return super()._score(respond, estimator, *data, **options)
 
 
-def _needs_only_data(entry: Metric) -> bool:
-    options = list(inspect.signature(entry.function).parameters.values())[2:]
-    return bool(entry.direction) and all(option.default is not option.empty for option in options)
+def _needs_only_data(metric: Metric) -> bool:
+    options = list(inspect.signature(metric.function).parameters.values())[2:]
+    return bool(metric.better) and all(option.default is not option.empty for option in options)
 
 
 _SCORERS = {
-    "neg_" * (CATALOGUE[function].direction == LOWER) + name: (CATALOGUE[function], options)
-    for name, (function, options) in NAMES.items()
-    if _needs_only_data(CATALOGUE[function])
+    "neg_" * (metric.better == LOWER) + name: (metric, options)
+    for name, (metric, options) in METRIC_NAMES.items()
+    if _needs_only_data(metric)
 }
 
 
@@ -63,18 +82,15 @@ def get_scorer(scoring: Any) -> Any:
         if scoring not in sklearn.metrics.get_scorer_names():
             raise refuse_name(scoring, get_scorer_names(), "scorer")
         return sklearn.metrics.get_scorer(scoring)
-    entry, given = _SCORERS[scoring]
-    options = dict(given)
-    methods = ("predict_proba",) if "multi_class" in options else response_methods(entry)
-    if "average" in options and "multi_class" not in options:
+    metric, options = _SCORERS[scoring][0], dict(_SCORERS[scoring][1])
+    takes = metric.plan(**options).takes or metric.takes
+    if "average" in options and takes.kind != SCORE:
         options["pos_label"] = None  # or scikit-learn would insist that 1 is a class
     if scoring.endswith("likelihood_ratio"):
         options["replace_undefined_by"] = 1.0
-    return sklearn.metrics.make_scorer(
-        entry.function,
-        response_method=methods[0] if len(methods) == 1 else methods,
-        greater_is_better=entry.direction != LOWER,
-        **options,
+    methods = takes.methods[0] if len(takes.methods) == 1 else takes.methods
+    return (ClassScorer if takes.kind == SCORE else _Scorer)(
+        metric.function, metric.better, options, methods
     )
 
 

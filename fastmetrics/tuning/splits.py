@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
 from fastmetrics.inference.replicates import entropy_from
 from fastmetrics.inputs.options import check_integer
 

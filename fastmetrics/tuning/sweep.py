@@ -7,51 +7,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.catalogue.count_needs import FullTable
-from fastmetrics.catalogue.needs import Cells, Context
-from fastmetrics.catalogue.reading import LABEL, Reading
-from fastmetrics.catalogue.requests import Request, is_catalogued
-from fastmetrics.catalogue.task import Settings
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
+from fastmetrics.evaluation.requests import definition_of
 from fastmetrics.inputs.arrays import (
     count_rows,
+    refuse_weightless,
     require_finite,
-    require_some_weight,
     require_vector,
     to_vector,
     to_weights,
 )
+from fastmetrics.inputs.batch import Batch, Scoring
 from fastmetrics.inputs.classes import Encoded, encode, holds_text
 from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.options import refuse_option
 from fastmetrics.metrics import agreement
-from fastmetrics.metrics.curves import trace
+from fastmetrics.metrics.definition import LABELS
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.ranks import Curve
+from fastmetrics.metrics.ranking import SCORE_NAMES
+from fastmetrics.states.ranks import Curve, Ranks
 
 BLOCK_POINTS = 1 << 14
 _SMALLEST_SCAN = 2
 
 
-def on_counts(request: Request, tables: Array, classes: Array, settings: Settings) -> Array:
-    """A metric on labels for each of many tables, which are (true, predicted, tables)."""
-    (need,), formula, _ = request.plan
-    cells = tables
-    if not isinstance(need, FullTable):
-        cells = np.zeros((3, *tables.shape[1:]))
-        for true, predicted in np.ndindex(tables.shape[:2]):
-            cells[int(true != predicted), true] += tables[true, predicted]
-            if true != predicted:
-                cells[2, predicted] += tables[true, predicted]
-    context = Context(settings, Reading(LABEL), classes, np.empty(0))
-    return formula(context, need.read(Cells(cells.transpose(2, 0, 1), classes), context))
+def trace(positive: Array, scores: Array, weights: Array | None) -> Curve:
+    state = Ranks(Scoring(lambda *_: positive), curves=True)
+    return state.fill(Batch(positive, scores, weights, SCORE_NAMES)).curves
 
 
-def binary_tables(curve: Curve, points: slice, positive: int = 1) -> Array:
-    """The 2 x 2 tables at some points of the curve, with the positive class at index `positive`."""
-    tps, fps = curve.tps[points], curve.fps[points]
-    tables = np.array([[curve.fps[-1] - fps, fps], [curve.tps[-1] - tps, tps]])
-    return tables if positive else tables[::-1, ::-1]
+def binary_tables(tps: Array, fps: Array, curve: Curve) -> Array:
+    """The (true, predicted, points) tables at points of the curve, the negative class first."""
+    return np.array([[curve.fps[-1] - fps, fps], [curve.tps[-1] - tps, tps]])
+
+
+def on_tables(plan: Any, tables: Array, classes: Array) -> Array:
+    """A metric on labels for each of many tables."""
+    return plan.formula(plan.states[0].from_table(classes, tables))
 
 
 _Scanner = Callable[[Array, Array], Array]  # from tables and their classes to values
@@ -61,27 +53,15 @@ def _scanner(metric: Callable[..., Any], options: dict[str, Any]) -> _Scanner | 
     """`metric` over many tables at once, if it is one of ours on counts."""
     if isinstance(metric, functools.partial) and not metric.args:
         return _scanner(metric.func, {**metric.keywords, **options})
-    if "sample_weight" in options:
+    if "sample_weight" in options or options.get("average") == "samples":
         return None
-    if parts := _in_parts(metric, dict(options)):
-        scanners = [_scanner(*part) for part in parts]
-        return lambda *tables: np.stack([scan(*tables) for scan in scanners if scan], axis=1)
-    request = Request(functools.partial(metric, **options)) if is_catalogued(metric) else None
-    if request is None or request.takes != LABEL:
-        return None
-    return lambda tables, classes: on_counts(request, tables, classes, Settings(pos_label=1))
-
-
-def _in_parts(
-    metric: Callable[..., Any], options: dict[str, Any]
-) -> list[tuple[Any, dict[str, Any]]]:
-    """The catalogue's metrics that make up a function with several values."""
     if metric is agreement.class_likelihood_ratios and "labels" not in options:
-        return [
-            (agreement.positive_likelihood_ratio, options),
-            (agreement.negative_likelihood_ratio, options),
-        ]
-    return []
+        sides = agreement.positive_likelihood_ratio, agreement.negative_likelihood_ratio
+        scanners = [_scanner(side, options) for side in sides]
+        return lambda *tables: np.stack([scan(*tables) for scan in scanners if scan], axis=1)
+    if (definition := definition_of(metric)) is None or definition.takes != LABELS:
+        return None
+    return functools.partial(on_tables, definition.plan(**options))
 
 
 def _scanned(scanner: _Scanner, truth: Encoded, curve: Curve) -> Array:
@@ -90,7 +70,8 @@ def _scanned(scanner: _Scanner, truth: Encoded, curve: Curve) -> Array:
     places = np.ix_(classes.searchsorted(truth.classes), classes.searchsorted([0, 1]))
     blocks = []
     for start in range(1, end, BLOCK_POINTS):
-        tables = binary = binary_tables(curve, slice(start, min(start + BLOCK_POINTS, end)))
+        points = slice(start, min(start + BLOCK_POINTS, end))
+        tables = binary = binary_tables(curve.tps[points], curve.fps[points], curve)
         if truth.classes.tolist() != [0, 1]:
             tables = np.zeros((len(classes), len(classes), binary.shape[-1]))
             tables[places] = binary[: len(truth.classes)]
@@ -133,7 +114,8 @@ def metric_at_thresholds(
     if weights is not None:
         require_finite(y_score=scores, sample_weight=weights)
         if not weights.all():
-            require_some_weight(weights)
+            if not weights.any():
+                refuse_weightless()
             y, scores, weights = (each[weights != 0] for each in (y, scores, weights))
         options["sample_weight"] = weights
     truth = encode(y, "y_true") if scannable else None

@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.catalogue.reading import LABEL
-from fastmetrics.catalogue.requests import Request
-from fastmetrics.catalogue.task import Settings
-from fastmetrics.engines.cpu.kernels.jit import Array
-from fastmetrics.errors import InvalidArgumentError, undefined_as_nan
+from fastmetrics.basics import Array
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.evaluation.models import read_truth
+from fastmetrics.evaluation.requests import Request
+from fastmetrics.inputs.arrays import count_rows, refuse_weightless, require_vector, to_vector
+from fastmetrics.inputs.classes import take_rows
 from fastmetrics.inputs.options import check_number
-from fastmetrics.inputs.targets import require_binary, resolve_positive
-from fastmetrics.metrics.curves import read_scored, trace
+from fastmetrics.inputs.positives import require_binary, resolve_positive
+from fastmetrics.inputs.reading import Settings
+from fastmetrics.metrics.definition import LABELS
 from fastmetrics.metrics.glossary import documented
+from fastmetrics.policy import TablePolicy
 from fastmetrics.states.ranks import Curve
-from fastmetrics.states.segments import take_rows
 from fastmetrics.tuning.splits import split_rows
-from fastmetrics.tuning.sweep import BLOCK_POINTS, on_counts
+from fastmetrics.tuning.sweep import BLOCK_POINTS, binary_tables, on_tables, trace
 
 _STRETCH = 256  # points that are bounded together
 _TIE = 1e-14  # values this close are equal but for rounding
@@ -35,11 +37,12 @@ class _Goal(NamedTuple):
     value: Callable[[Array], Array]  # of (true, predicted, points) tables, the negative class first
     direction: int
     floors: dict[str, float]
+    monotone: bool = True
 
     def merit(self, tps: Array, fps: Array, curve: Curve) -> Array:
         """Higher is better. It is -inf where a floor is not met, and NaN where it is undefined."""
-        tables = np.array([[curve.fps[-1] - fps, fps], [curve.tps[-1] - tps, tps]])
-        with undefined_as_nan(), np.errstate(all="ignore"):
+        tables = binary_tables(tps, fps, curve)
+        with TablePolicy(), np.errstate(all="ignore"):
             merit = self.direction * self.value(tables)
             for name, floor in self.floors.items():
                 merit[
@@ -61,9 +64,10 @@ def _goal(
             for n, c in zip(names, costs, strict=True)
         )
         return _Goal(lambda t: (miss * t[1, 0] + alarm * t[0, 1]) / t.sum(axis=(0, 1)), -1, floors)
-    request = Request(metric)
+    request = Request(metric, None, Settings(pos_label=positive))
     if (
-        request.takes != LABEL
+        request.definition is None
+        or request.takes != LABELS
         or not request.direction
         or request.options.get("average", "") in (None, "samples")
     ):
@@ -72,20 +76,23 @@ def _goal(
             "For any other function, use metric_at_thresholds."
         )
     order = slice(None, None, 1 if classes.tolist()[1] == positive else -1)
-    settings = Settings(pos_label=positive)
+    monotone = request.definition.monotone
     return _Goal(
-        lambda t: on_counts(request, t[order, order], classes, settings), request.direction, floors
+        lambda t: on_tables(request.plan, t[order, order], classes),
+        request.direction,
+        floors,
+        monotone,
     )
 
 
 def _candidates(curve: Curve, goal: _Goal) -> Array:
     """The points that might be best.
 
-    No metric gets worse with more true or fewer false positives. So a stretch of the curve can't
-    beat its last true positives paired with its first false ones.
+    For a monotone metric, a stretch of the curve can't beat its last true positives paired with
+    its first false ones.
     """
     points = len(curve.tps)
-    if points <= BLOCK_POINTS:
+    if points <= BLOCK_POINTS or not goal.monotone:
         return np.arange(points)
     firsts = np.arange(0, points, _STRETCH)
     lasts = np.minimum(firsts + _STRETCH, points) - 1
@@ -99,9 +106,7 @@ def _candidates(curve: Curve, goal: _Goal) -> Array:
         | (hoped < best - slack)
         | ((hoped <= best) & (firsts > firsts[reached.argmax()]))
     )
-    ruled_out[[0, -1]] = (
-        False  # averages skip undefined classes at the ends, which breaks the bound
-    )
+    ruled_out[[0, -1]] = False  # where a rate is undefined, its stand-in breaks the bound
     kept = (firsts[~ruled_out, None] + np.arange(_STRETCH)).ravel()
     return kept[kept < points]
 
@@ -175,7 +180,14 @@ def best_threshold(
     """
     if groups is not None and cv is None:
         raise InvalidArgumentError("groups are for splitting the rows. Pass cv as well.")
-    truth, scores, weights = read_scored(y_true, y_score, sample_weight)
+    read, scores = (
+        read_truth(y_true, y_score, True, sample_weight=sample_weight),
+        to_vector(y_score, "y_score"),
+    )
+    count_rows(require_vector(read.survey.column, "y_true"), scores, "y_score")
+    if not read.has_weight:
+        refuse_weightless()
+    truth, weights = read.survey.encoded, read.weights
     require_binary(truth.classes, "A threshold separates two.")
     if len(truth.classes) < 2:
         raise ValueError("y_true has one class, but tuning a threshold needs rows of both.")
@@ -199,5 +211,5 @@ def best_threshold(
         table += np.bincount(
             2 * positive[test] + (scores[test] >= cut), take_rows(weights, test), 4
         )
-    with undefined_as_nan(), np.errstate(all="ignore"):
+    with TablePolicy(), np.errstate(all="ignore"):
         return BestThreshold(threshold, value, goal.value(table.reshape(2, 2, 1)).item())

@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array
+from fastmetrics.basics import Array
+from fastmetrics.engines.groups import Groups
 from fastmetrics.engines.threads import run_tasks
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
+LABEL_DTYPES = frozenset([BOOL, UINT8, INT32, INT64, FLOAT32, FLOAT64])
 
 SPAN_CELLS = 1 << 18  # less work than this doesn't pay for waking a thread
 MAX_SPANS = 64
@@ -41,6 +43,22 @@ def float_dtype(array: Array) -> np.dtype:
     """The float type in which kernels read `array`."""
     dtype = array.dtype
     return FLOAT32 if dtype.kind == "f" and dtype.itemsize <= 4 else FLOAT64
+
+
+def label_dtype(dtype: np.dtype) -> np.dtype:
+    """The type in which kernels read numeric labels. Huge ones may round, but stay huge."""
+    if dtype in LABEL_DTYPES:
+        return dtype
+    if dtype.kind in "iu" and dtype.itemsize < 8:
+        return INT32 if np.can_cast(dtype, INT32) else INT64
+    return INT64 if dtype.kind == "i" else FLOAT64
+
+
+def group_codes(groups: Groups | None) -> tuple[Array | None, np.dtype]:
+    """The codes, and the type in which kernels read them."""
+    if groups is None:
+        return None, INT32
+    return groups.codes, UINT8 if groups.codes.dtype == UINT8 else INT32
 
 
 def count_spans(cells: int, state_cells: int = 0) -> int:
@@ -91,7 +109,7 @@ def feed_spans(
     kernel: Callable[..., Any],
     arrays: Sequence[Any],
     dtypes: Sequence[np.dtype],
-    states: Array,
+    states: Array | Sequence[None],
     *rest: Any,
 ) -> bool:
     """Run a row kernel on the pool, each span into its own row of `states`.
@@ -108,9 +126,9 @@ def feed_all(
 ) -> bool:
     """As `feed_spans`, for a kernel that keeps no state."""
     rows = len(arrays[0])
-    if rows < 2 * SPAN_CELLS:
+    if arrays[0].size < 2 * SPAN_CELLS:
         return feed(kernel, arrays, dtypes, 0, rows, *rest)
-    return _feed_each(kernel, arrays, dtypes, [rest] * count_spans(rows))
+    return _feed_each(kernel, arrays, dtypes, [rest] * count_spans(arrays[0].size))
 
 
 def _feed_each(

@@ -10,6 +10,7 @@ import hashlib
 import os
 import pickle
 import sys
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,18 @@ from numba.misc.appdirs import user_cache_dir
 
 from fastmetrics.files import write_whole
 
-_SOURCES = Path(__file__).parent
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def _stamp_sources() -> bytes:
-    digest = hashlib.sha256(f"{numba.__version__} {np.__version__} {sys.version}".encode())
-    for path in sorted(_SOURCES.glob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.digest()
+    """A hash of the kernels' code, in a folder or a zip. Empty if that can't be read."""
+    try:
+        files = sorted(resources.files(__package__).iterdir(), key=lambda file: file.name)
+        sources = [file.read_bytes() for file in files if file.name.endswith((".py", ".pyc"))]
+    except (OSError, ValueError):
+        return b""
+    versions = f"{numba.__version__} {np.__version__} {sys.version}".encode()
+    return hashlib.sha256(b"".join([versions, *sources])).digest() if sources else b""
 
 
 # Taken at import, so that an upgrade under a running process can't mislabel its old code.
@@ -40,9 +44,12 @@ _STAMP = _stamp_sources()
 @functools.cache
 def _folders() -> list[Path]:
     """Where entries may lie. All are read; the first that can be written takes new ones."""
+    if not _STAMP:  # one release's code couldn't be told from another's
+        return []
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "fastmetrics")]
-    return [_SOURCES / "__pycache__", Path(user_cache_dir("fastmetrics", appauthor=False))]
+    beside = Path(__file__).with_name("__pycache__")
+    return [beside, Path(user_cache_dir("fastmetrics", appauthor=False))]
 
 
 def _checksum(name: str, payload: bytes) -> bytes:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel
 from fastmetrics.engines.cpu.kernels.primitives import select, unsigned
-from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import code_at, part, stack_array, value_at
 
 _TILE_ROWS = 512
 
@@ -34,7 +34,7 @@ def add_gaps(
 
     Give up on a probability outside [0, 1].
     """
-    totals, pending = state[0], state[1]
+    totals, pending, count = state[0], state[1], state.shape[1] // bins
     found, unflushed = stack_array(_TILE_ROWS, np.int64), 0
     for first in range(start, stop, _TILE_ROWS):
         last = min(first + _TILE_ROWS, stop)
@@ -44,8 +44,7 @@ def add_gaps(
             inside = (ps[row] >= 0) & (ps[row] <= 1)
             valid += inside
             found[row] = bin_of(select(inside, value_at(ps, row), 0.0), bins)
-            if groups is not None:
-                found[row] += bins * groups[unsigned(first + row)]
+            found[row] += bins * np.int64(code_at(groups, first + row, count))
         if valid != len(ys):
             return True
         for row in range(len(ys)):

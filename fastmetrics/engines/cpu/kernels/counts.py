@@ -17,7 +17,7 @@ from fastmetrics.engines.cpu.kernels.primitives import (
     select,
     unsigned,
 )
-from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import code_at, part, stack_array, value_at
 
 NOT_A_LABEL = 2**62
 LARGEST_DIRECT_LABEL = 2**52  # every dtype's conversion keeps smaller labels exact
@@ -39,6 +39,14 @@ def as_label(value: Any) -> Any:
         return select(whole == value, whole, NOT_A_LABEL)
 
     return convert
+
+
+@helper_by_type
+def is_inexact(value: Any, label: Any) -> Any:
+    """Whether `label`, from `as_label`, fails to stand for `value`."""
+    if isinstance(value, types.Float):
+        return lambda value, label: label == NOT_A_LABEL
+    return lambda value, label: False
 
 
 @helper_by_type
@@ -91,16 +99,18 @@ def count_matches(
     for first in range(start, stop, TILE_ROWS):
         last = min(first + TILE_ROWS, stop)
         ys, ps, ws = part(y, first, last), part(p, first, last), part(weights, first, last)
-        strays, same, different = 0, 0.0, 0.0
+        strays, equal, same, different = 0, 0, 0.0, 0.0
         for row in range(len(ys)):
             a, b = as_label(ys[row]), as_label(ps[row])
-            strays |= (a == NOT_A_LABEL) | (b == NOT_A_LABEL)
-            same = add_unordered(same, select(a == b, value_at(ws, row), 0.0))
-            different = add_unordered(different, select(a == b, 0.0, value_at(ws, row)))
+            strays |= is_inexact(ys[row], a) | is_inexact(ps[row], b)
+            equal += a == b
+            if weights is not None:
+                same = add_unordered(same, select(a == b, value_at(ws, row), 0.0))
+                different = add_unordered(different, select(a == b, 0.0, value_at(ws, row)))
         if strays:
             return True
-        totals[HIT] += same
-        totals[MISSED] += different
+        totals[HIT] += equal if weights is None else same
+        totals[MISSED] += len(ys) - equal if weights is None else different
     return False
 
 
@@ -116,6 +126,7 @@ def count_cells(
     y: Array,
     p: Array,
     weights: Array | None,
+    groups: Array | None,
     start: int,
     stop: int,
     state: Out,
@@ -125,21 +136,25 @@ def count_cells(
 ) -> bool:
     """Add labels from `low` to ``low + width`` to the flat ``state[0]``.
 
-    That is a (width, width) table, or (width, MARGIN_FIELDS) with `margins`. Any second row of
-    `state` takes the weights first, a stretch at a time, so that long sums keep their digits.
+    Each group has a (width, width) table there, or (width, MARGIN_FIELDS) with `margins`. Any
+    second row of `state` takes the weights first, a stretch at a time, so that long sums keep
+    their digits.
     """
     cells, pending = state[0], state[len(state) - 1]
+    size = width * (MARGIN_FIELDS if margins else width)
+    count = len(cells) // size
     firsts, seconds = stack_array(_STEP_ROWS, np.int64), stack_array(_STEP_ROWS, np.int64)
     unflushed = 0
     for first in range(start, stop, _STEP_ROWS):
         last = min(first + _STEP_ROWS, stop)
         ys, ps, ws = y[first:last], p[first:last], part(weights, first, last)
-        rows, largest = len(ys), unsigned(0)
+        rows, largest, gs = len(ys), unsigned(0), part(groups, first, last)
         for row in range(rows):
             a, b = as_label(ys[row]) - low, as_label(ps[row]) - low
             largest = max(largest, unsigned(a), unsigned(b))
-            firsts[row] = select(margins, MARGIN_FIELDS * a + (a != b), a * width + b)
-            seconds[row] = MARGIN_FIELDS * b + FALSE_ALARM + (a == b)
+            base = np.int64(code_at(gs, row, count)) * size
+            firsts[row] = base + select(margins, MARGIN_FIELDS * a + (a != b), a * width + b)
+            seconds[row] = base + MARGIN_FIELDS * b + FALSE_ALARM + (a == b)
         if largest >= unsigned(width):
             return True
         for side in range(1 + margins):
@@ -167,31 +182,36 @@ def widen_range(y: Array, p: Array, start: int, stop: int, extremes: Out) -> Non
     extremes[0], extremes[1] = low, high
 
 
-@kernel
-def reduce_table(table: Array, margins: Out) -> None:
-    """Add a (k, k) table to (k, MARGIN_FIELDS) margins."""
-    for true in range(len(table)):
-        for predicted in range(len(table)):
-            if true == predicted:
-                margins[true, HIT] += table[true, predicted]
-            else:
-                margins[true, MISSED] += table[true, predicted]
-                margins[predicted, FALSE_ALARM] += table[true, predicted]
+@helper
+def _occurred(cell: float) -> bool:
+    if isinstance(cell, float):
+        return cell != 0.0 or math.copysign(1.0, cell) > 0.0
+    return cell != 0
 
 
 @kernel
-def gather_present(margins: Array, low: int, classes: Out, counts: Out) -> int:
-    """Copy the classes that occurred, and their counts[3, k], to the front. Return how many."""
-    found = 0
-    for index in range(len(margins)):
+def gather_margins(cells: Array, margins: bool, low: int, labels: Out, counts: Out) -> int:
+    """Write the labels that occurred, and their ``counts[3, groups, k]``. Return how many.
+
+    `cells` is (groups, width, width), or (groups, width, MARGIN_FIELDS) with `margins`.
+    """
+    found, width = 0, cells.shape[1]
+    for own in range(width):
         present = False
-        for field in range(_IGNORED):
-            cell = margins[index, field]
-            counts[field, found] = cell + 0
-            if isinstance(cell, float):
-                present |= cell != 0.0 or math.copysign(1.0, cell) > 0.0
+        for group in range(len(cells)):
+            if margins:
+                hit, missed = cells[group, own, HIT], cells[group, own, MISSED]
+                alarms = cells[group, own, FALSE_ALARM]
             else:
-                present |= cell != 0
-        classes[found] = low + index
+                hit = cells[group, own, own]
+                missed = alarms = -abs(hit * 0)
+                for other in range(width):
+                    if other != own:
+                        missed += cells[group, own, other]
+                        alarms += cells[group, other, own]
+            present |= _occurred(hit) | _occurred(missed) | _occurred(alarms)
+            counts[HIT, group, found], counts[MISSED, group, found] = hit + 0, missed + 0
+            counts[FALSE_ALARM, group, found] = alarms + 0
+        labels[found] = low + own
         found += present
     return found

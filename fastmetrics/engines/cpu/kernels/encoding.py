@@ -5,7 +5,7 @@ import numpy as np
 from fastmetrics.engines.cpu.kernels.counts import TILE_ROWS, stray_bits
 from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
 from fastmetrics.engines.cpu.kernels.primitives import bit_length, keep_scalar, unsigned
-from fastmetrics.engines.cpu.kernels.views import part
+from fastmetrics.engines.cpu.kernels.views import code_at, part
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 
@@ -59,6 +59,13 @@ def number_distinct(words: Array, slots: Out, firsts: Out, codes: Out) -> int:
 
 
 @kernel
+def count_offsets(y: Array, start: int, stop: int, sizes: Out, low: int) -> None:
+    """Count each integer's ``label - low``. The last of `sizes` takes those beyond it."""
+    for row in range(unsigned(start), unsigned(stop)):
+        sizes[min(unsigned(np.int64(y[row]) - low), unsigned(len(sizes) - 1))] += 1
+
+
+@kernel
 def mark_present(y: Array, start: int, stop: int, present: Out, low: int) -> None:
     """Set ``present[label - low]`` for each integer label within its range."""
     for row in range(unsigned(start), unsigned(stop)):
@@ -71,3 +78,12 @@ def translate(y: Array, codes: Out, start: int, stop: int, lookup: Array, low: i
     for row in range(unsigned(start), unsigned(stop)):
         keep_scalar()
         codes[row] = lookup[min(unsigned(np.int64(y[row]) - low), unsigned(len(lookup) - 1))]
+
+
+@kernel
+def place_rows(codes: Array, start: int, stop: int, cursors: Out, order: Out) -> None:
+    """Write each row's number at its code's cursor."""
+    for row in range(start, stop):
+        code = code_at(codes, row, len(cursors))
+        order[min(unsigned(cursors[code]), unsigned(len(order) - 1))] = row
+        cursors[code] += 1

@@ -1,19 +1,19 @@
 """The one way that code in this package gets compiled."""
 
+import hashlib
 import inspect
 import os
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
-from numba.core import types
+from numba.core import config, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
-from numpy.typing import NDArray
 
+from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels.cache import KernelCache
 
-Array: TypeAlias = NDArray[Any]
 # The only arrays that a kernel may write. All others are compiled as read-only.
 Out: TypeAlias = Annotated[Array, "written"]
 OptionalOut: TypeAlias = Annotated[Array | None, "written"]
@@ -51,7 +51,12 @@ class _Kernel(CPUDispatcher):
             for kind, parameter in zip(given, parameters, strict=True)
         ]
         with global_compiler_lock:
-            entry_point = self.compile(tuple(shared))
+            # The switch is for users debugging their own code. Kernels can't run as Python.
+            switch, config.DISABLE_JIT = config.DISABLE_JIT, False
+            try:
+                entry_point = self.compile(tuple(shared))
+            finally:
+                config.DISABLE_JIT = switch
             aliases = self.__dict__.setdefault("_aliases", set())
             # Registering a signature twice would make it ambiguous.
             if given != shared and tuple(given) not in aliases:
@@ -84,15 +89,27 @@ def helper_by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
     return placeholder
 
 
-def specialised(*parts: Callable[..., Any] | None) -> Callable[[_Function], _Function]:
-    """Name a closure after the helpers that it closes over.
+def _described(value: Any, seen: set[int]) -> Any:
+    """All that decides the machine code of a function: its instructions and what they refer to."""
+    if inspect.iscode(value):
+        return value.co_code, value.co_names, [_described(each, seen) for each in value.co_consts]
+    if isinstance(value, tuple):
+        return [_described(each, seen) for each in value]
+    if not inspect.isfunction(value):
+        return getattr(value, "__name__", None) or repr(value)
+    if id(value) in seen:
+        return value.__name__
+    seen.add(id(value))
+    named = (value.__globals__.get(name) for name in value.__code__.co_names)
+    enclosed = (cell.cell_contents for cell in value.__closure__ or ())
+    return _described((value.__code__, value.__defaults__, *named, *enclosed), seen)
+
+
+def specialised(function: _Function) -> _Function:
+    """Name a closure after all that it closes over.
 
     Cache entries and machine-code symbols go by name, so two closures must never share one.
     """
-
-    def rename(function: _Function) -> _Function:
-        names = [part.__name__ for part in (function, *parts) if part is not None]
-        function.__name__ = function.__qualname__ = "__".join(names)
-        return function
-
-    return rename
+    digest = hashlib.sha256(repr(_described(function, set())).encode()).hexdigest()
+    function.__name__ = function.__qualname__ = f"{function.__name__}_{digest[:24]}"
+    return function

@@ -20,7 +20,7 @@ from fastmetrics.engines.cpu.kernels.primitives import (
     to_bits,
     unsigned,
 )
-from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import code_at, part, stack_array, value_at
 
 MAX_KEY = 2**63 - 1
 MIN_KEY = -(2**63)
@@ -60,24 +60,19 @@ def pack_lists(
     labels: Array,
     weights: Array | None,
     gains: Array | None,
-    edges: Array | None,
     keys: Out,
     payload: OptionalOut,
     bounds: Out,
 ) -> bool:
-    """Pack consecutive lists, each into two buckets. Return whether it gave up.
+    """Pack consecutive lists of one length, each into two buckets. Return whether it gave up.
 
-    Lists begin at `edges`, or else have equal lengths. `bounds` has two entries a list, and one
-    more. `payload` takes the weights or the gains.
+    `bounds` has two entries a list, and one more. `payload` takes the weights or the gains.
     """
     lists = len(bounds) >> 1
     length = len(scores) // lists
     position = bounds[0] = 0
     for index in range(lists):
         start, stop = index * length, (index + 1) * length
-        if edges is not None:
-            start, stop = edges[index], edges[index + 1]
-            length = stop - start
         values, marks, ws = scores[start:stop], labels[start:stop], part(weights, start, stop)
         kept = above = usable = 0
         for row in range(length):
@@ -102,7 +97,7 @@ def pack_lists(
             if weight != 0.0:
                 key = _key_of(values[row])
                 # The limit matters only if another thread rewrites the scores meanwhile.
-                target = unsigned(min(select(key < 0, upper, lower), position - 1))
+                target = unsigned(min(select(key < 0, upper, lower), len(keys) - 1))
                 upper, lower = upper + (key < 0), lower + (key >= 0)
                 keys[target] = _pack(key, marks[row])
                 if payload is not None:
@@ -114,6 +109,7 @@ def pack_lists(
 def assign_buckets(
     scores: Array,
     weights: Array | None,
+    groups: Array | None,
     buckets: Out,
     start: int,
     stop: int,
@@ -122,12 +118,14 @@ def assign_buckets(
     hints: Array,
     hint_range: tuple[int, int, int],
     steps: int,
+    layout: Array,
 ) -> bool:
     """Give each row its bucket: the number of `splitters` up to its key. Count them in `sizes`.
 
     A key clamped to `hint_range` (low, high, shift) finds in `hints` a bucket fewer than
     ``2**steps`` below its own. `splitters` is padded with that many MAX_KEY. Dropped rows go to
-    the last bucket of `sizes`.
+    the last bucket of `sizes`. With `groups`, ``layout[group]`` is 16 times its first bucket,
+    plus the number of bits by which its buckets are coarser.
     """
     low, high, shift = hint_range
     keys, found = stack_array(_TILE_ROWS, np.int64), stack_array(_TILE_ROWS, np.int64)
@@ -153,6 +151,9 @@ def assign_buckets(
                 found[row] = bucket + (stride & -np.int64(reached))
         for row in range(rows):
             bucket = found[row] + (splitters[unsigned(found[row])] <= keys[row])
+            if groups is not None:
+                own = layout[code_at(groups, first + row, len(layout))]
+                bucket = (own >> 4) + (bucket >> (own & 15)) + (keys[row] >= 0)
             bucket = select(value_at(ws, row) != 0.0, bucket, len(sizes) - 1)
             chosen[row] = bucket
             sizes[unsigned(bucket)] += 1

@@ -21,6 +21,24 @@ def add_unordered(_: Any, total: Any, term: Any) -> Any:
     return types.float64(types.float64, types.float64), emit
 
 
+def _unordered_extreme(name: str) -> Any:
+    def typed(typing: Any, first: Any, second: Any) -> Any:
+        kind = typing.unify_types(first, second)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            shape = ir.FunctionType(args[0].type, [args[0].type] * 2)
+            function = builder.module.declare_intrinsic(f"llvm.{name}", [args[0].type], shape)
+            return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+        return kind(kind, kind), emit
+
+    return intrinsic(typed)
+
+
+# `max` and `min` of floats that a loop may regroup. A NaN gives an arbitrary result.
+max_unordered, min_unordered = _unordered_extreme("maxnum"), _unordered_extreme("minnum")
+
+
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, in one instruction where the processor has it."""

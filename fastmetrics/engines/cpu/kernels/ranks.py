@@ -1,20 +1,27 @@
 """Scans of sorted buckets of packed keys. A run is all the rows that share one score."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel
+from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel, specialised
 from fastmetrics.engines.cpu.kernels.keys import score_of
 from fastmetrics.engines.cpu.kernels.primitives import (
     add_unordered,
+    from_bits,
+    max_unordered,
     select,
+    to_bits,
     unsigned,
 )
 from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
-AREA_FIELDS = 5
-POSITIVE, NEGATIVE, WON, TIED, PRECISION = range(AREA_FIELDS)
+# A fold's fields: the class weights of the whole list, those above this part of it, and then the
+# value of each statistic.
+POSITIVE, NEGATIVE, POSITIVE_ABOVE, NEGATIVE_ABOVE, VALUES = range(5)
+Folds = tuple[tuple[Callable[..., float], bool], ...]  # each term, and whether the largest counts
 
 TILE_ROWS = 512
 _TILE_POINTS = TILE_ROWS + 1
@@ -76,67 +83,122 @@ def _collect_runs(
     return runs, (base[0] + positive, base[1] + negative)
 
 
+@helper
+def _class_weights(
+    keys: Array, weights: Array | None, start: int, stop: int
+) -> tuple[float, float]:
+    positive = negative = 0.0
+    for first in range(start, stop, 8 * TILE_ROWS):
+        last = min(first + 8 * TILE_ROWS, stop)
+        tile, ws = part(keys, first, last), part(weights, first, last)
+        count, ones, zeros = 0, 0.0, 0.0
+        for row in range(len(tile)):
+            count += tile[row] & 1
+            if weights is not None:
+                ones = add_unordered(ones, select(tile[row] & 1, value_at(ws, row), 0.0))
+                zeros = add_unordered(zeros, select(tile[row] & 1, 0.0, value_at(ws, row)))
+        positive += count if weights is None else ones
+        negative += len(tile) - count if weights is None else zeros
+    return positive, negative
+
+
 @kernel
 def total_buckets(keys: Array, weights: Array | None, bounds: Array, totals: Out) -> None:
     """Write each bucket's positive weight, negative weight and runs to ``totals[bucket]``."""
     for bucket in range(len(bounds) - 1):
         start, stop = bounds[bucket], bounds[bucket + 1]
-        positive = negative = 0.0
-        for first in range(start, stop, 8 * TILE_ROWS):
-            last = min(first + 8 * TILE_ROWS, stop)
-            tile, ws = keys[first:last], part(weights, first, last)
-            ones = zeros = 0.0
-            for row in range(len(tile)):
-                ones = add_unordered(ones, select(tile[row] & 1, value_at(ws, row), 0.0))
-                zeros = add_unordered(zeros, select(tile[row] & 1, 0.0, value_at(ws, row)))
-            positive, negative = positive + ones, negative + zeros
         runs = min(stop - start, 1)
         earlier, later = keys[start:stop], keys[start + 1 : stop]
         for row in range(len(later)):
             runs += (earlier[row] | 1) != (later[row] | 1)
-        totals[bucket, 0], totals[bucket, 1], totals[bucket, 2] = positive, negative, runs
-
-
-@helper
-def run_areas(
-    last_tp: float, last_fp: float, tp: float, fp: float, limit: float
-) -> tuple[float, float, float]:
-    """What a run adds to WON, TIED and PRECISION, from the class weights before and after it."""
-    rise, width = tp - last_tp, fp - last_fp
-    inside = select(fp <= limit, width, max(limit - last_fp, 0.0))
-    covered = select(width > 0.0, inside / width, 0.0)
-    precision = select(rise > 0.0, rise * (tp / (tp + fp)), 0.0)
-    return inside * (last_tp + 0.5 * rise * covered), rise * width, precision
+        totals[bucket, 0], totals[bucket, 1] = _class_weights(keys, weights, start, stop)
+        totals[bucket, 2] = runs
 
 
 @kernel
-def sum_areas(keys: Array, weights: Array | None, bounds: Array, limits: Any, areas: Out) -> None:
-    """Reduce the buckets to ``areas[parts, AREA_FIELDS]``, an equal number of them to a part.
+def chain_buckets(totals: Array, firsts: Array, folds: Out) -> None:
+    """From each bucket's class weights, write those above it and those of its whole list."""
+    for index in range(len(firsts) - 1):
+        for side in range(2):
+            running = 0.0
+            for bucket in range(firsts[index], firsts[index + 1]):
+                folds[bucket, POSITIVE_ABOVE + side] = running
+                running += totals[bucket, side]
+            for bucket in range(firsts[index], firsts[index + 1]):
+                folds[bucket, POSITIVE + side] = running
 
-    POSITIVE and NEGATIVE come in as the class weights above each part, and leave as those down
-    to its end. WON is the area under the unscaled ROC curve, up to a negative weight of `limits`
-    (one, or one a part). TIED weighs the tied pairs. PRECISION sums that at each positive.
-    """
-    tps, fps = stack_array(_TILE_POINTS, np.float64), stack_array(_TILE_POINTS, np.float64)
-    per_part = (len(bounds) - 1) // len(areas)
-    for index in range(len(areas)):
-        area, limit = areas[index], value_at(limits, index)
-        base = tps[0], fps[0] = area[POSITIVE], area[NEGATIVE]
-        for bucket in range(index * per_part, (index + 1) * per_part):
-            start, stop = bounds[bucket], bounds[bucket + 1]
-            sorted_keys, ws = keys[start:stop], part(weights, start, stop)
-            for first in range(0, stop - start, TILE_ROWS):
-                runs, base = _collect_runs(sorted_keys, ws, first, base, tps, fps, None)
-                won = tied = precision = 0.0
-                for run in range(runs):
-                    parts = run_areas(tps[run], fps[run], tps[run + 1], fps[run + 1], limit)
-                    won, tied = add_unordered(won, parts[0]), add_unordered(tied, parts[1])
-                    precision = add_unordered(precision, parts[2])
-                area[WON] += won
-                area[TIED] += tied
-                area[PRECISION] += precision
-                tps[0], fps[0] = tps[runs], fps[runs]
-        area[POSITIVE], area[NEGATIVE] = base
+
+@helper
+def moderation(total: float) -> float:
+    """1, or a power of two that brings so extreme a weight near 1 that products would suffer."""
+    exponent = to_bits(total) >> 52
+    extreme = (total > 0.0) & (abs(exponent - 1023) > 200)
+    return select(extreme, from_bits(max(2046 - exponent, 1) << 52), 1.0)
+
+
+def in_turn(make: Callable[..., Any], folds: Folds, index: int = 0) -> Callable[..., None]:
+    """One helper that runs the helper ``make(index, term, largest)`` of every fold."""
+    first = helper(specialised(make(index, *folds[index])))
+    if index + 1 == len(folds):
+        return first
+    rest = in_turn(make, folds, index + 1)
+
+    def both(state: Any, tps: Any, fps: Any, parameters: Any) -> None:
+        first(state, tps, fps, parameters)
+        rest(state, tps, fps, parameters)
+
+    return helper(specialised(both))
+
+
+def _over_runs(index: int, term: Callable[..., float], largest: bool) -> Callable[..., None]:
+    def fold_tile(fold: Array, tps: Array, fps: Array, parameters: Any) -> None:
+        value, ones, zeros, own = 0.0, fold[POSITIVE], fold[NEGATIVE], parameters[index]
+        for run in range(len(tps) - 1):
+            found = term(tps[run], fps[run], tps[run + 1], fps[run + 1], ones, zeros, own)
+            value = max_unordered(value, found) if largest else add_unordered(value, found)
+        held = fold[VALUES + index]
+        fold[VALUES + index] = max(held, value) if largest else held + value
+
+    return fold_tile
+
+
+@functools.cache
+def folds_kernel(folds: Folds) -> Callable[..., None]:
+    fold_tile = in_turn(_over_runs, folds)
+
+    @kernel
+    @specialised
+    def fold_runs(
+        keys: Array, weights: Array | None, bounds: Array, parameters: Any, whole: bool, out: Out
+    ) -> None:
+        """Fold the buckets into ``out[parts, fields]``, an equal number of them to a part.
+
+        The class weights come in `out`, unless each part is a `whole` list.
+        """
+        tps, fps = stack_array(_TILE_POINTS, np.float64), stack_array(_TILE_POINTS, np.float64)
+        per_part = (len(bounds) - 1) // len(out)
+        for index in range(len(out)):
+            fold, own = out[index], bounds[index * per_part : (index + 1) * per_part + 1]
+            if whole:
+                fold[POSITIVE], fold[NEGATIVE] = _class_weights(keys, weights, own[0], own[-1])
+            scale = moderation(fold[POSITIVE] + fold[NEGATIVE])
+            base = fold[POSITIVE_ABOVE], fold[NEGATIVE_ABOVE]
+            fold[POSITIVE], fold[NEGATIVE] = fold[POSITIVE] * scale, fold[NEGATIVE] * scale
+            tps[0], fps[0] = base[0] * scale, base[1] * scale
+            for bucket in range(per_part):
+                start, stop = own[bucket], own[bucket + 1]
+                sorted_keys, ws = keys[start:stop], part(weights, start, stop)
+                for first in range(0, stop - start, TILE_ROWS):
+                    runs, base = _collect_runs(sorted_keys, ws, first, base, tps, fps, None)
+                    if weights is not None and scale != 1.0:
+                        for run in range(1, runs + 1):
+                            tps[run], fps[run] = tps[run] * scale, fps[run] * scale
+                    fold_tile(fold, part(tps, 0, runs + 1), part(fps, 0, runs + 1), parameters)
+                    tps[0], fps[0] = tps[runs], fps[runs]
+            if whole:  # as the terms saw them, so that a perfect ranking scores just 1
+                fold[POSITIVE], fold[NEGATIVE] = base[0] * scale, base[1] * scale
+
+    return fold_runs
 
 
 @kernel
@@ -194,22 +256,29 @@ def discount_gains(
         totals[index] = total
 
 
-@kernel
-def count_wins(keys: Array, classes: Array, bounds: Array, wins: Out) -> None:
-    """Add to ``wins[c]`` the rows of class c that the positive rows outrank, ties counting half.
+@functools.cache
+def rivals_kernel(term: Callable[..., float]) -> Callable[..., None]:
+    @kernel
+    @specialised
+    def fold_by_rival(keys: Array, classes: Array, bounds: Array, values: Out) -> None:
+        """Add each row's term as a lone negative to ``values[list, its class]``.
 
-    `classes` holds each row's class plus one.
-    """
-    above = 0
-    for bucket in range(len(bounds) - 1):
-        start, stop = bounds[bucket], bounds[bucket + 1]
-        sorted_keys, first, tied = keys[start:stop], start, 0
-        for row in range(start, stop):
-            tied += keys[row] & 1
-            if _ends_run(sorted_keys, row - start):
-                for member in range(first, row + 1):
-                    wins[unsigned(classes[member]) - unsigned(1)] += above + 0.5 * tied
-                above, first, tied = above + tied, row + 1, 0
+        Two buckets are a list, and `classes` holds each row's class plus one.
+        """
+        above = 0
+        for bucket in range(len(bounds) - 1):
+            start, stop, own = bounds[bucket], bounds[bucket + 1], values[bucket >> 1]
+            sorted_keys, first, tied, above = keys[start:stop], start, 0, above * (bucket & 1)
+            for row in range(start, stop):
+                tied += keys[row] & 1
+                if _ends_run(sorted_keys, row - start):
+                    value = term(float(above), 0.0, float(above + tied), 1.0, 0.0, 0.0, 0.0)
+                    for member in range(first, row + 1):
+                        rival = unsigned(np.int64(classes[member]) - 1)
+                        own[min(rival, unsigned(len(own) - 1))] += value
+                    above, first, tied = above + tied, row + 1, 0
+
+    return fold_by_rival
 
 
 @kernel
@@ -255,5 +324,6 @@ def write_rivals(keys: Array, rows: Array, bounds: Array, above: Array, rivals: 
                     others = select(
                         keys[member] & 1, negatives + 0.5 * zeros, positives + 0.5 * ones
                     )
-                    rivals[unsigned(rows[member]) - unsigned(1)] = others
+                    place = unsigned(np.int64(rows[member]) - 1)
+                    rivals[min(place, unsigned(len(rivals) - 1))] = others
                 positives, negatives, first, ones = positives + ones, negatives + zeros, row + 1, 0

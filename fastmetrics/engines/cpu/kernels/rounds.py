@@ -1,10 +1,8 @@
 """Reduces many rounds of predictions, row by row. Predictions come as (rows, rounds)."""
 
-import numpy as np
-
 from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
 from fastmetrics.engines.cpu.kernels.primitives import unsigned
-from fastmetrics.engines.cpu.kernels.views import column_part, part, value_at
+from fastmetrics.engines.cpu.kernels.views import code_at, column_part, part, value_at
 
 _TILE_ROWS = 1024
 
@@ -40,8 +38,8 @@ def add_round_moments(
 def add_votes(codes: Array, start: int, stop: int, votes: Out) -> None:
     """Count (rounds, rows) class codes into ``votes[rows, classes]``."""
     for index in range(len(codes)):
-        for row in range(unsigned(start), unsigned(stop)):
-            votes[row, unsigned(codes[index, row])] += 1
+        for row in range(start, stop):
+            votes[unsigned(row), code_at(codes[index], row, votes.shape[1])] += 1
 
 
 @kernel
@@ -52,4 +50,5 @@ def read_votes(votes: Array, truth: Array, tallies: Out, modes: Out) -> None:
         for code in range(votes.shape[1]):
             best = code if votes[row, code] > votes[row, best] else best
         modes[row] = best
-        tallies[row, 0], tallies[row, 1] = votes[row, best], votes[row, np.int64(truth[row])]
+        tallies[row, 0] = votes[row, best]
+        tallies[row, 1] = votes[row, code_at(truth, row, votes.shape[1])]

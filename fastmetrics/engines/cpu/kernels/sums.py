@@ -6,24 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, kernel, specialised
+from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel, specialised
 from fastmetrics.engines.cpu.kernels.primitives import (
     add_unordered,
     from_bits,
     to_bits,
+    unsigned,
 )
-from fastmetrics.engines.cpu.kernels.views import column_part, part, value_at
+from fastmetrics.engines.cpu.kernels.views import code_at, column_part, part, stack_array, value_at
 
 Term = Callable[[float, float, float], float]
 
 # One output's state. FIRST and SECOND sum w·d and w·d², for d = value - ORIGIN. The origin stays
-# near the mean, so they don't cancel, and equals a constant value exactly. MASS sums |w|.
-FIELDS = 6
-WEIGHT, LOSS, ORIGIN, FIRST, SECOND, MASS = range(FIELDS)
+# near the mean, so they don't cancel, and equals a constant value exactly. MASS sums |w|. SHIFT is
+# the power of two by which the values were scaled, and is left to the caller.
+FIELDS = 8
+LOSS, WEIGHT, MASS, ORIGIN, FIRST, SECOND, ROWS, SHIFT = range(FIELDS)
 
 TILE_ROWS = 2048
 _TILE_CELLS = 4096
 _MIN_TILE_ROWS = 64
+_STEP_ROWS = 256
 
 
 @helper
@@ -54,20 +57,40 @@ def _absorb(
     state[MASS] += mass
 
 
+@helper
+def _absorb_part(state: Array, part: Array) -> None:
+    """`part` may stop after WEIGHT, which then is its mass too, or after any later field."""
+    if len(part) > SECOND:
+        _absorb(
+            state, part[WEIGHT], part[LOSS], part[ORIGIN], part[FIRST], part[SECOND], part[MASS]
+        )
+    else:
+        state[LOSS], state[WEIGHT] = state[LOSS] + part[LOSS], state[WEIGHT] + part[WEIGHT]
+        state[MASS] += part[len(part) - 1]
+    if len(part) > ROWS:
+        state[ROWS] += part[ROWS]
+
+
 @kernel
-def merge_sums(parts: Array, places: Array, states: Out) -> None:
-    """Merge each ``parts[i]`` in order into ``states[places[i]]``. Each is (outputs, FIELDS)."""
+def merge_sums(parts: Array, places: Array | None, start: int, stop: int, states: Out) -> None:
+    """Merge rows of ``parts[part, row, fields]``, in order, into ``states[places[row]]``."""
     for index in range(len(parts)):
-        for output in range(parts.shape[1]):
-            s, state = parts[index, output], states[places[index], output]
-            _absorb(state, s[WEIGHT], s[LOSS], s[ORIGIN], s[FIRST], s[SECOND], s[MASS])
+        for row in range(start, stop):
+            place = unsigned(row) if places is None else code_at(places, row, len(states))
+            _absorb_part(states[place], parts[index, row])
 
 
-def _sums_body(loss: Term, value: Term | None) -> Callable[..., None]:
-    centred = value is not None
-    value_of = value or loss
+@functools.cache
+def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
+    """The row kernel that sums `loss` and, if given, takes the moments of `value`.
 
-    @specialised(loss, value)
+    `y` and `p` are (rows,) or (rows, outputs), and `state` is (outputs, FIELDS). With `p` None,
+    `constant` is the prediction. It and `parameter` are scalars, or have one value an output.
+    """
+    centred, value_of = value is not None, value or loss
+
+    @kernel
+    @specialised
     def add_sums(
         y: Array,
         p: Array | None,
@@ -115,51 +138,100 @@ def _sums_body(loss: Term, value: Term | None) -> Callable[..., None]:
                     origin += first / mass
                     recentred = True
                 _absorb(state[output], weight, total, origin, first, second, mass)
+                state[output, ROWS] += rows
 
     return add_sums
 
 
-@functools.cache
-def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
-    """The row kernel that sums `loss` and, if given, takes the moments of `value`.
+@helper
+def _add_moments(cell: Array, weight: float, loss: float, value: float) -> None:
+    # The origin follows the first rows and the heavy ones, and catches up if the mean leaves it.
+    if 16.0 * abs(weight) > cell[MASS]:
+        _absorb(cell, weight, loss, value, 0.0, 0.0, abs(weight))
+        return
+    offset = value - cell[ORIGIN]
+    first, second = cell[FIRST] + weight * offset, cell[SECOND] + weight * offset * offset
+    total, mass = cell[WEIGHT] + weight, cell[MASS] + abs(weight)
+    if first * first > 0.9 * second * mass > 0.0:
+        origin = cell[ORIGIN] + first / mass
+        step, cell[ORIGIN] = cell[ORIGIN] - origin, origin
+        first, second = first + total * step, second + step * (2.0 * first + total * step)
+    cell[LOSS], cell[WEIGHT], cell[MASS] = cell[LOSS] + loss, total, mass
+    cell[FIRST], cell[SECOND] = first, second
 
-    `y` and `p` are (rows,) or (rows, outputs), and `state` is (outputs, FIELDS). With `p` None,
-    `constant` is the prediction. It and `parameter` are scalars, or have one value an output.
+
+@functools.cache
+def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
+    """As `sums_kernel`, but each row goes straight to its group's ``pending[group * outputs]``.
+
+    That has only the fields in use. With `state`, it is merged there a stretch at a time, so that
+    long sums keep their digits.
     """
-    return kernel(_sums_body(loss, value))
-
-
-@functools.cache
-def segment_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
-    """The same for consecutive segments, each with its row of `states` and of the settings."""
-    add_sums = helper(_sums_body(loss, value))
+    centred, value_of = value is not None, value or loss
 
     @kernel
-    @specialised(loss, value)
-    def add_segment_sums(
+    @specialised
+    def add_group_sums(
         y: Array,
         p: Array | None,
         weights: Array | None,
-        bounds: Array,
-        states: Out,
-        parameters: Array,
-        constants: Array,
+        groups: Array,
+        start: int,
+        stop: int,
+        pending: Out,
+        state: OptionalOut,
+        outputs: int,
+        parameter: float,
     ) -> None:
-        for index in range(len(states)):
-            start, stop = bounds[index], bounds[index + 1]
-            add_sums(y, p, weights, start, stop, states[index], parameters[index], constants[index])
+        losses, values = stack_array(_STEP_ROWS, np.float64), stack_array(_STEP_ROWS, np.float64)
+        count, unmerged = len(pending) // outputs, 0
+        for low in range(start, stop, _STEP_ROWS):
+            high = min(low + _STEP_ROWS, stop)
+            ws, gs = part(weights, low, high), part(groups, low, high)
+            for output in range(outputs):
+                ys, ps = (
+                    column_part(y, low, high, output, 0.0),
+                    column_part(p, low, high, output, 0.0),
+                )
+                for row in range(high - low):
+                    a, b = value_at(ys, row), value_at(ps, row)
+                    losses[row] = value_at(ws, row) * loss(a, b, parameter)
+                    if centred:
+                        values[row] = value_of(a, b, parameter)
+                for row in range(high - low):
+                    cell = pending[code_at(gs, row, count) * unsigned(outputs) + unsigned(output)]
+                    if centred:
+                        _add_moments(cell, value_at(ws, row), losses[row], values[row])
+                    else:
+                        cell[LOSS] += losses[row]
+                        cell[WEIGHT] += value_at(ws, row)
+                        if weights is not None:
+                            cell[MASS] += abs(value_at(ws, row))
+            unmerged += high - low
+            if state is not None and (high == stop or unmerged >= max(2 * TILE_ROWS, 128 * count)):
+                for index in range(len(pending)):
+                    _absorb_part(state[index], pending[index])
+                    for field in range(pending.shape[1]):
+                        pending[index, field] = 0.0
+                unmerged = 0
 
-    return add_segment_sums
+    return add_group_sums
 
 
 @kernel
-def raise_largest_error(y: Array, p: Array, start: int, stop: int, largest: Out) -> None:
-    """Raise ``largest[0]`` to the largest ``|y - p|``. NaN counts as larger than infinity."""
-    ys, ps = y[start:stop], p[start:stop]
-    bits = to_bits(largest[0])  # unsigned floats order as their bits do
+def raise_largest_error(
+    y: Array, p: Array, groups: Array | None, start: int, stop: int, largest: Out
+) -> None:
+    """Raise ``largest[group]`` to the largest ``|y - p|``. NaN counts as larger than infinity."""
+    ys, ps, bits = y[start:stop], p[start:stop], 0  # unsigned floats order as their bits do
     for row in range(len(ys)):
-        bits = max(bits, to_bits(abs(np.float64(ys[row]) - np.float64(ps[row]))))
-    largest[0] = from_bits(bits)
+        error = to_bits(abs(np.float64(ys[row]) - np.float64(ps[row])))
+        bits = max(bits, error)
+        if groups is not None:
+            group = code_at(groups, start + row, len(largest))
+            largest[group] = from_bits(max(to_bits(largest[group]), error))
+    if groups is None:
+        largest[0] = from_bits(max(to_bits(largest[0]), bits))
 
 
 @kernel
@@ -183,7 +255,7 @@ def terms_kernel(term: Term) -> Callable[..., None]:
     """The row kernel that writes each row's term to ``terms[rows, outputs]``, without summing."""
 
     @kernel
-    @specialised(term)
+    @specialised
     def write_row_terms(
         y: Array,
         p: Array | None,

@@ -77,6 +77,24 @@ def value_at(_: Any, values: Any, index: Any) -> Any:
     return types.float64(values, types.intp), emit
 
 
+@intrinsic
+def code_at(_: Any, codes: Any, index: Any, count: Any) -> Any:
+    """``codes[index]`` as a safe index below `count`, whatever is stored there. None gives 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(codes, types.NoneType):
+            return context.get_constant(types.uint64, 0)
+        address = _address(context, builder, codes, args[0], [args[1]])
+        item = load_item(context, builder, codes, address)
+        code, last = (
+            context.cast(builder, item, codes.dtype, types.int64),
+            builder.sub(args[2], args[2].type(1)),
+        )
+        return builder.select(builder.icmp_unsigned("<", code, last), code, last)
+
+    return types.uint64(codes, types.intp, types.intp), emit
+
+
 @intrinsic(prefer_literal=True)
 def stack_array(_: Any, length: Any, dtype: Any) -> Any:
     """An uninitialised array of constant length that lives until the function returns."""

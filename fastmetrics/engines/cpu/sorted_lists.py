@@ -1,0 +1,187 @@
+"""Lists of rows in descending order of score, and what can be read off them."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.kernels import ranks as kernels
+from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
+from fastmetrics.engines.cpu.kernels.ranks import POSITIVE_ABOVE, VALUES
+from fastmetrics.engines.cpu.rows import count_spans, map_spans
+from fastmetrics.engines.terms import Statistic
+from fastmetrics.engines.threads import run_tasks
+
+_TASK_ROWS = 1 << 16
+
+
+class Curve(NamedTuple):
+    """The class weights at or above each distinct score, from a first point at infinity."""
+
+    tps: Array
+    fps: Array
+    thresholds: Array  # objects, for scores that float64 can't hold
+
+    def scores(self) -> Array:
+        """The thresholds after the first."""
+        scores = self.thresholds[1:]
+        return np.array(list(scores)) if scores.dtype == object else scores
+
+
+def bucket_ranges(bounds: Array) -> list[tuple[int, int]]:
+    """Cut the buckets into ranges of about equal work, none without rows unless all are."""
+    if bounds[-1] - bounds[0] <= _TASK_ROWS:
+        return [(0, len(bounds) - 1)]
+    rows = np.arange(bounds[0], bounds[-1], _TASK_ROWS)
+    cuts = np.unique(bounds.searchsorted(rows, side="right") - 1)
+    return list(itertools.pairwise([0, *cuts[1:].tolist(), len(bounds) - 1]))
+
+
+@functools.cache
+def _folding(statistics: tuple[Statistic, ...]) -> tuple[Callable[..., None], tuple[float, ...]]:
+    kernel = kernels.folds_kernel(tuple((each.term, each.largest) for each in statistics))
+    return kernel, tuple(float(each.parameter) for each in statistics)
+
+
+class SortedLists:
+    """Packed keys, sorted within buckets that begin at `bounds`.
+
+    List i has the buckets from ``firsts[i]``, and its scores up to zero from ``zeros[i]``. `totals`
+    has each bucket's positive weight, negative weight and runs. Without those three, each list
+    is just two buckets.
+    """
+
+    __slots__ = ("bounds", "firsts", "keys", "totals", "weights", "zeros")
+
+    def __init__(
+        self,
+        keys: Array,
+        weights: Array | None,
+        bounds: Array,
+        firsts: Array | None = None,
+        zeros: Array | None = None,
+        totals: Array | None = None,
+    ) -> None:
+        self.keys, self.weights, self.bounds = keys, weights, bounds
+        self.firsts, self.zeros, self.totals = firsts, zeros, totals
+
+    def _as_pairs(self) -> Array:
+        """Bounds of two buckets a list: only the change of sign needs one."""
+        if self.firsts is None or self.zeros is None:
+            return self.bounds
+        starts = np.column_stack((self.firsts[:-1], self.zeros)).ravel()
+        return self.bounds[np.append(starts, self.firsts[-1])]
+
+    def fold(self, statistics: tuple[Statistic, ...], context: Array | None = None) -> Array:
+        """Each list's fields, as `kernels.ranks` names them.
+
+        If the lists are only ranges of longer ones, `context` has the fields before VALUES.
+        """
+        kernel, parameters = _folding(statistics)
+        keys, weights, bounds, firsts = self.keys, self.weights, self.bounds, self.firsts
+        if firsts is None or self.totals is None:
+            folds = np.zeros((len(bounds) >> 1, VALUES + len(statistics)))
+            if context is not None:
+                folds[:, :VALUES] = context
+            kernel(keys, weights, bounds, parameters, context is None, folds)
+            return folds
+        parts, tasks = np.zeros((len(bounds) - 1, VALUES + len(statistics))), bucket_ranges(bounds)
+        kernels.chain_buckets(self.totals, firsts, parts)
+        if context is not None:
+            parts[:, :POSITIVE_ABOVE] = 0.0
+            parts[:, :VALUES] += context.repeat(np.diff(firsts), axis=0)
+
+        def scan(task: int) -> None:
+            first, last = tasks[task]
+            kernel(keys, weights, bounds[first : last + 1], parameters, False, parts[first:last])
+
+        run_tasks(scan, len(tasks))
+        folds = parts[firsts[:-1]]
+        for field, statistic in enumerate(statistics, VALUES):
+            combine = np.maximum if statistic.largest else np.add
+            folds[:, field] = combine.reduceat(parts[:, field], firsts[:-1])
+        return folds
+
+    def fold_by_rival(self, statistic: Statistic, classes: int) -> Array:
+        """(lists, classes): a sum that is linear in the negatives, against each class alone.
+
+        The weights must be the rows' classes plus one.
+        """
+        bounds = self._as_pairs()
+        values = np.zeros((len(bounds) >> 1, classes))
+        kernels.rivals_kernel(statistic.term)(self.keys, self.weights, bounds, values)
+        return values
+
+    def curves(self) -> list[Curve]:
+        bounds, firsts, zeros, totals = self.bounds, self.firsts, self.zeros, self.totals
+        if firsts is None or zeros is None or totals is None:
+            starts = range(0, len(bounds) - 1, 2)
+            return [self._curve(bounds[i : i + 3], bounds.item(i + 1), None) for i in starts]
+        return [
+            self._curve(bounds[first : last + 1], bounds.item(zero), totals[first:last, 2])
+            for (first, last), zero in zip(itertools.pairwise(firsts), zeros, strict=True)
+        ]
+
+    def _curve(self, bounds: Array, zero: int, runs: Array | None) -> Curve:
+        if runs is None:
+            tasks, ends = [(0, 2)], [1, bounds[2] - bounds[0] + 1]
+        else:
+            tasks, before = bucket_ranges(bounds), 1 + runs.cumsum().astype(np.int64)
+            ends = [1, *(before[last - 1] for _, last in tasks)]
+        curve = Curve(np.empty(ends[-1]), np.empty(ends[-1]), np.empty(ends[-1]))
+        curve.tps[0], curve.fps[0], curve.thresholds[0] = 0.0, 0.0, math.inf
+        pieces = [[each[low:high] for each in curve] for low, high in itertools.pairwise(ends)]
+
+        def trace(task: int) -> int:
+            own = bounds[tasks[task][0] : tasks[task][1] + 1]
+            return kernels.trace_runs(self.keys, self.weights, own, zero, *pieces[task])
+
+        points = 1 + sum(run_tasks(trace, len(tasks)))
+        if len(tasks) > 1:
+            # Each piece continues from the last one's own end, so flat stretches stay exactly flat.
+            bases = np.cumsum([(tps[-1], fps[-1]) for tps, fps, _ in pieces], axis=0)
+
+            def lift(task: int) -> None:
+                for side in (0, 1):
+                    pieces[task + 1][side] += bases[task, side]
+
+            run_tasks(lift, len(tasks) - 1)
+        return Curve(*(each[:points] for each in curve))
+
+    def quantiles(self, level: float, below: float = 0.0, above: float = 0.0) -> Array:
+        """Each list's, or NaN for an empty one. `below` and `above` weigh rows that it lacks."""
+        bounds = self._as_pairs()
+        found = np.empty(len(bounds) >> 1)
+
+        def read(_: int, start: int, stop: int) -> None:
+            own = bounds[2 * start : 2 * stop + 1]
+            read_quantiles(self.keys, self.weights, own, level, below, above, found[start:stop])
+
+        map_spans(read, len(found), 1 if self.weights is None else count_spans(len(self.keys)))
+        return found
+
+    def collapsed(self) -> tuple[Array, Array, Array, Array]:
+        """One weighted row for each class of each run: its score, label, weight and list."""
+        rows = self.bounds[-1]
+        entries = np.empty(rows), np.empty(rows, np.int64), np.empty(rows)
+        written = kernels.collapse_runs(self.keys, self.weights, self._as_pairs(), *entries)
+        scores, tags, weights = (each[:written] for each in entries)
+        return scores, (tags & 1).astype(bool), weights, tags >> 1
+
+    def rivals_above(self, rows: Array) -> Array:
+        """For each of `rows`, how many of the other class score higher, a tie counting half."""
+        keys, bounds, tasks = self.keys, self.bounds, bucket_ranges(self.bounds)
+        totals, rivals = np.empty((len(bounds) - 1, 3)), np.empty(len(keys))
+        kernels.total_buckets(keys, None, bounds, totals)
+        above = totals.cumsum(axis=0) - totals
+
+        def write(task: int) -> None:
+            first, last = tasks[task]
+            kernels.write_rivals(keys, rows, bounds[first : last + 1], above[first], rivals)
+
+        run_tasks(write, len(tasks))
+        return rivals

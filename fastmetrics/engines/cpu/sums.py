@@ -1,0 +1,158 @@
+"""Sums terms over rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.kernels import calibration
+from fastmetrics.engines.cpu.kernels import sums as kernels
+from fastmetrics.engines.cpu.kernels.sums import FIELDS, MASS, ROWS, SECOND, WEIGHT
+from fastmetrics.engines.cpu.rows import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    SPAN_CELLS,
+    count_spans,
+    feed,
+    feed_all,
+    feed_spans,
+    float_dtype,
+    group_codes,
+    map_spans,
+)
+from fastmetrics.engines.groups import Groups
+from fastmetrics.engines.terms import RowTerm
+
+_ALL_FLOAT64 = (FLOAT64,) * 3
+_FEW_GROUPS = 256  # up to here a span has many rows of a group, and merges them as it goes
+
+
+def _dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np.dtype, ...]:
+    """The common pairs are read as they lie. Each is a compilation, so the rest are converted."""
+    first, second = y.dtype, (y if p is None else p).dtype
+    if first == second == FLOAT64:
+        return _ALL_FLOAT64
+    if first == second == INT64:
+        return INT64, INT64, FLOAT64
+    second = float_dtype(y if p is None else p)
+    if first not in (BOOL, INT64):
+        first = float_dtype(y) if second == FLOAT32 else FLOAT64
+    return first, second, FLOAT64 if weights is None or first != FLOAT32 else float_dtype(weights)
+
+
+def merge_sums(parts: Array, states: Array | None = None, places: Array | None = None) -> Array:
+    """Merge (parts, rows, fields) into (rows, FIELDS), or into `states` at distinct `places`."""
+    merged = np.zeros((parts.shape[1], FIELDS)) if states is None else states
+    spans = count_spans(4 * parts.size)
+    map_spans(
+        lambda _, i, j: kernels.merge_sums(parts, places, i, j, merged), parts.shape[1], spans
+    )
+    return merged
+
+
+def sum_terms(
+    y: Array,
+    p: Array | None,
+    weights: Array | None,
+    groups: Groups | None,
+    loss: RowTerm,
+    value: RowTerm | None = None,
+    parameter: Any = 0.0,
+    constant: Any = 0.0,
+) -> Array:
+    """The sum of `loss` and the moments of `value`, as (outputs, FIELDS); see `sums_kernel`.
+
+    Bad rows show as sums that are not finite. A `constant` prediction is only for rows as a whole.
+    """
+    outputs = 1 if y.ndim == 1 else y.shape[1]
+    if groups is not None:
+        return _sum_by_group(y, p, weights, groups, loss, value, parameter, outputs)
+    kernel, arrays, dtypes = (
+        kernels.sums_kernel(loss, value),
+        (y, p, weights),
+        _dtypes(y, p, weights),
+    )
+    if y.size < 2 * SPAN_CELLS:
+        state = np.zeros((outputs, FIELDS))
+        feed(kernel, arrays, dtypes, 0, len(y), state, parameter, constant)
+        return state
+    parts = np.zeros((count_spans(y.size, 4 * FIELDS * outputs), outputs, FIELDS))
+    feed_spans(kernel, arrays, dtypes, parts, parameter, constant)
+    return merge_sums(parts)
+
+
+def _sum_by_group(
+    y: Array,
+    p: Array | None,
+    weights: Array | None,
+    groups: Groups,
+    loss: RowTerm,
+    value: RowTerm | None,
+    parameter: float,
+    outputs: int,
+) -> Array:
+    if groups.each and weights is None and y.ndim == 1:  # each group is then a column
+        y, p = y.reshape(groups.count, -1).T, p if p is None else p.reshape(groups.count, -1).T
+        return sum_terms(y, p, None, None, loss, value, parameter)[:, None]
+    cells, (codes, code_dtype) = groups.count * outputs, group_codes(groups)
+    fields = 1 + (SECOND if value else WEIGHT if weights is None else MASS)
+    spans, few = count_spans(y.size, fields * cells), groups.count <= _FEW_GROUPS
+    parts = np.zeros((spans, cells, FIELDS if few else fields))
+    kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
+
+    def fill(span: int, start: int, stop: int) -> None:
+        tables = (np.zeros((cells, fields)), parts[span]) if few else (parts[span], None)
+        feed(kernel, (y, p, weights, codes), dtypes, start, stop, *tables, outputs, parameter)
+
+    map_spans(fill, len(y), spans)
+    sums = merge_sums(parts).reshape(groups.count, outputs, FIELDS)
+    sums[..., ROWS] = groups.sizes[:, None]
+    return sums
+
+
+def term_values(y: Array, p: Array | None, term: RowTerm, parameter: float) -> Array:
+    """Each row's `term`, as (rows, outputs)."""
+    values, dtypes = np.empty((len(y), y.size // len(y))), (*_dtypes(y, p)[:2], FLOAT64)
+    feed_all(kernels.terms_kernel(term), (y, p, values), dtypes, parameter, 0.0)
+    return values
+
+
+def largest_errors(y: Array, p: Array, groups: Groups | None) -> Any:
+    count, (codes, code_dtype) = 1 if groups is None else groups.count, group_codes(groups)
+    parts = np.zeros((count_spans(len(y), count), count))
+    feed_spans(kernels.raise_largest_error, (y, p, codes), (*_dtypes(y, p)[:2], code_dtype), parts)
+    largest = parts[0] if len(parts) == 1 else parts.max(axis=0)
+    return largest.item() if groups is None else largest
+
+
+def sum_gaps(
+    outcomes: Array, probabilities: Array, weights: Array | None, groups: Groups | None, bins: int
+) -> Array | None:
+    """Outcome minus probability, and the weight, by bin of probability: (bins, 2)."""
+    cells, (codes, code_dtype) = bins * (1 if groups is None else groups.count), group_codes(groups)
+    parts = np.zeros((count_spans(len(outcomes), 4 * cells), 2, cells, 2))
+    dtypes = (BOOL, float_dtype(probabilities), FLOAT64, code_dtype)
+    if feed_spans(
+        calibration.add_gaps, (outcomes, probabilities, weights, codes), dtypes, parts, bins
+    ):
+        return None
+    with np.errstate(all="ignore"):
+        gaps = parts[:, 0].sum(axis=0)
+    return gaps if groups is None else gaps.reshape(-1, bins, 2)
+
+
+def bins_of(probabilities: Array, bins: int) -> Array:
+    found, dtypes = np.empty(len(probabilities), np.int32), (float_dtype(probabilities), INT32)
+    feed_all(calibration.write_bins, (probabilities, found), dtypes, bins)
+    return found
+
+
+def trapezoids(x: Array, y: Array) -> list[float]:
+    """The signed area under the points, and how often x rises and falls."""
+    states = np.zeros((count_spans(len(x)), 3))
+    dtypes = (np.promote_types(float_dtype(x), float_dtype(y)),) * 4
+    feed_spans(kernels.add_trapezoids, (x[:-1], y[:-1], x[1:], y[1:]), dtypes, states)
+    return (states[0] if len(states) == 1 else states.sum(axis=0)).tolist()

@@ -1,0 +1,206 @@
+"""Turns the `metrics` argument (names, functions, partials) into plans, and shares their states."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastmetrics.basics import cached
+from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.inputs.positives import TablesPositive, default_positive
+from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Settings
+from fastmetrics.metrics.definition import ANY, METRIC_NAMES, METRICS, NEITHER, VALUES, Metric, Plan
+from fastmetrics.states.calls import Called
+from fastmetrics.states.state import State
+
+_SHORT_FOR = {
+    "auc": "roc_auc",
+    "ap": "average_precision",
+    "mcc": "matthews_corrcoef",
+    "mae": "mean_absolute_error",
+    "mse": "mean_squared_error",
+    "rmse": "root_mean_squared_error",
+}
+
+
+def refuse_name(name: Any, known: Iterable[str], what: str = "metric") -> InvalidArgumentError:
+    known = list(known)
+    nearest = [each for each in known if each.removeprefix("neg_") == _SHORT_FOR.get(name, name)]
+    nearest = nearest or difflib.get_close_matches(str(name).lower(), known, n=3, cutoff=0.5)
+    hint = (
+        f"Did you mean {' or '.join(map(repr, nearest))}?"
+        if nearest
+        else "See the list of metrics."
+    )
+    return InvalidArgumentError(f"There is no {what} named {name!r}. {hint}")
+
+
+def definition_of(function: Any) -> Metric | None:
+    found = METRICS.get(getattr(function, "__name__", ""))
+    return found if found is not None and found.function is function else None
+
+
+def _resolve(metric: Any) -> tuple[Metric | None, dict[str, Any]]:
+    if isinstance(metric, str):
+        if metric.removeprefix("neg_") in METRIC_NAMES and metric not in METRIC_NAMES:
+            raise InvalidArgumentError(
+                f"Values keep their natural sign here: write {metric[4:]!r}, not {metric!r}."
+            )
+        if metric not in METRIC_NAMES:
+            raise refuse_name(metric, METRIC_NAMES)
+        return METRIC_NAMES[metric][0], dict(METRIC_NAMES[metric][1])
+    if not callable(metric):
+        raise InvalidArgumentError(f"metrics holds {metric!r}. A metric is a name or a function.")
+    if hasattr(metric, "_score_func"):
+        raise InvalidArgumentError(
+            "metrics holds a scorer, which needs an estimator. Pass its name."
+        )
+    if isinstance(metric, functools.partial) and not metric.args and definition_of(metric.func):
+        return definition_of(metric.func), dict(metric.keywords)
+    return definition_of(metric), {}
+
+
+def _default_name(metric: Any) -> str:
+    if isinstance(metric, functools.partial):
+        options = ", ".join(f"{key}={value!r}" for key, value in metric.keywords.items())
+        return f"{_default_name(metric.func)}({options})"
+    return metric if isinstance(metric, str) else getattr(metric, "__name__", type(metric).__name__)
+
+
+@functools.cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function)
+
+
+class Request:
+    """One metric as the user asked for it. `definition` is None for the user's own function."""
+
+    def __init__(self, metric: Any, name: Any = None, settings: Settings | None = None) -> None:
+        self.metric, self.name = metric, _default_name(metric) if name is None else name
+        self.definition, self.options = definition, _ = _resolve(metric)
+        if definition is None:
+            self.plan = Plan(lambda values: values, Called(metric))
+            self.takes, self.direction, self.range = VALUES, NEITHER, ANY
+            return
+        self.plan = definition.plan(**self._all_options(definition, settings or Settings()))
+        self.takes, self.direction = self.plan.takes or definition.takes, definition.better
+        self.range = self.plan.range or definition.range
+
+    def _all_options(self, definition: Metric, settings: Settings) -> dict[str, Any]:
+        """Its own, and else the table's."""
+        if "sample_weight" in self.options:
+            raise InvalidArgumentError(f"{self.name}: pass sample_weight beside the data instead.")
+        signature, options = _signature(definition.function), dict(self.options)
+        try:
+            signature.bind(None, None, **options)
+        except TypeError as error:
+            raise InvalidArgumentError(
+                f"{self.name}: {error}. Set its options with functools.partial."
+            ) from None
+        if "pos_label" in signature.parameters and options.get("pos_label") is None:
+            listed = np.sort(settings.labels or ())
+            doubtful = len(listed) == 2 and default_positive(listed) is None
+            options["pos_label"] = TablesPositive(settings.pos_label, doubtful)
+        on_labels = definition.takes.kind == LABEL and "labels" in signature.parameters
+        if on_labels and options.get("labels") is None:
+            options["labels"] = settings.labels
+        return options
+
+    @cached
+    def identity(self) -> Any:
+        """Equal for two ways of asking for the same thing."""
+        if self.definition is None:
+            function = self.metric
+            return (
+                (function.func, repr(function))
+                if isinstance(function, functools.partial)
+                else function
+            )
+        defaults = _signature(self.definition.function).parameters
+        options = {
+            k: np.asarray(v).tolist() if isinstance(v, (np.ndarray, tuple)) else v
+            for k, v in self.options.items()
+        }
+        given = [
+            (k, repr(v))
+            for k, v in sorted(options.items())
+            if repr(v) != repr(defaults[k].default) or k == "pos_label"
+        ]
+        return self.definition.function.__name__, tuple(given)
+
+    def takes_weights(self) -> bool:
+        function = self.definition.function if self.definition else self.metric
+        parameters = inspect.signature(function).parameters.values()
+        return any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters)
+
+
+def _with_column_labels(settings: Settings, request: Request) -> Settings:
+    """The classes of a matrix's columns are a fact of the data, whichever metric names them."""
+    if request.takes.kind != SCORE or request.options.get("labels") is None:
+        return settings
+    own = Settings.checked(request.options["labels"]).labels
+    if settings.labels not in (None, own):
+        raise InvalidArgumentError(
+            f"{request.name} sets labels to {own!r}, but elsewhere it is {settings.labels!r}. "
+            "Set it once, beside the data."
+        )
+    return replace(settings, labels=own)
+
+
+class Requests:
+    """The metrics of one table, and the fewest `states` that serve them all."""
+
+    def __init__(self, metrics: Any, settings: Settings) -> None:
+        if isinstance(metrics, Mapping):
+            self.items = [Request(metric, name, settings) for name, metric in metrics.items()]
+        else:
+            many = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+            self.items = [
+                Request(each, None, settings) for each in (metrics if many else [metrics])
+            ]
+        self.names, self._given = [request.name for request in self.items], settings
+        if not self.names:
+            raise InvalidArgumentError("metrics is empty. Name at least one.")
+        if len(set(self.names)) < len(self.names):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise InvalidArgumentError(f"Two metrics are called {twice!r}. Name them in a mapping.")
+        self.settings = functools.reduce(_with_column_labels, self.items, settings)
+        self.wants = frozenset(request.takes.kind for request in self.items)
+        self.has_classes = self.wants != {VALUE}
+        self.states: list[State] = []
+        self.slots = [[self._slot(state) for state in each.plan.states] for each in self.items]
+        self.scans = frozenset(field for state in self.states for field in state.scans)
+
+    def _slot(self, state: State) -> int:
+        for slot, known in enumerate(self.states):
+            if (both := known.joined(state)) is not None:
+                self.states[slot] = both
+                return slot
+        self.states.append(state)
+        return len(self.states) - 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Requests, ({request.name: request.metric for request in self.items}, self._given)
+
+    def require_weights_allowed(self, weights: Any) -> None:
+        if weights is not None and self._unweighted:
+            raise InvalidArgumentError(
+                f"{self._unweighted[0]} takes no sample_weight. "
+                "Leave out the weights, or that metric."
+            )
+
+    @cached
+    def _unweighted(self) -> list[Any]:
+        return [request.name for request in self.items if not request.takes_weights()]
+
+    def require_mergeable(self) -> None:
+        for request in self.items:
+            if request.definition is None:
+                raise InvalidArgumentError(
+                    f"{request.name} has no state that can be merged: it needs all rows at once. "
+                    "Pass it to evaluate with arrays in memory."
+                )

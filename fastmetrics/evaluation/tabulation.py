@@ -1,0 +1,121 @@
+"""From filled states to a table of values. One-shot calls, streams and resamples all end here."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics.basics import Array
+from fastmetrics.evaluation.requests import Requests
+from fastmetrics.evaluation.results import Layout, MetricInfo, Results
+from fastmetrics.inputs.arrays import net_weight
+from fastmetrics.inputs.groups import Keys
+from fastmetrics.inputs.reading import VALUE, Reading
+from fastmetrics.inputs.tables import TableBatch, Truth
+from fastmetrics.metrics.definition import LISTS, as_python
+from fastmetrics.policy import TablePolicy
+
+_PLURALS = {"class": "classes", "label": "labels", "row": "rows"}
+
+
+class Column(NamedTuple):
+    """One metric of one model, in each group: floats with NaN where undefined, or else objects."""
+
+    values: Array
+    notes: Array | None = None
+
+
+def objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))
+
+
+def _as_column(value: Any, by_group: bool, is_ours: bool) -> Array:
+    if by_group and isinstance(value, np.ndarray) and value.ndim == 1:
+        return np.where(np.isfinite(value), value, np.nan) + 0.0
+    values = list(value) if by_group else [as_python(value)]
+    if all(isinstance(each, (numbers.Real, np.bool_)) for each in values):
+        found = np.array(values, np.float64)
+        return np.where(np.isfinite(found), found, np.nan) if is_ours else found
+    if is_ours and isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        values = [np.where(np.isfinite(each), each, np.nan) for each in values]
+    return objects(values)
+
+
+def _notes(counts: Any, part: str) -> Array | None:
+    if not np.any(counts):
+        return None
+    distinct, places = np.unique(np.atleast_1d(counts), return_inverse=True)
+    texts = [
+        f"{count:,.0f} {part if count == 1 else _PLURALS[part]} left out of the average: the "
+        "truth makes the metric undefined there."
+        if count
+        else None
+        for count in distinct.tolist()
+    ]
+    return objects(texts)[places]
+
+
+def apply_formulas(requests: Requests, filled: Sequence[Any], by_group: bool) -> list[Column]:
+    columns = []
+    with TablePolicy() as policy, np.errstate(all="ignore"):
+        for request, slots in zip(requests.items, requests.slots, strict=True):
+            policy.left_out = None
+            value = request.plan.formula(*[filled[slot] for slot in slots])
+            values = _as_column(value, by_group, request.definition is not None)
+            columns.append(Column(values, policy.left_out and _notes(*policy.left_out)))
+    return columns
+
+
+def fill(batch: TableBatch, requests: Requests) -> list[Any]:
+    return [state.fill(batch) for state in requests.states]
+
+
+def known_classes(truth: Truth, reading: Reading) -> Array | None:
+    """The truth's classes, or enough of them to tell two from more."""
+    return None if reading.kind == VALUE or truth.survey.columns else truth.survey.some_values()
+
+
+def _task(requests: Requests, reading: Reading, classes: Array | None) -> tuple[str, Any]:
+    """Its name, and the positive class."""
+    if reading.kind == VALUE:
+        takes = {request.takes for request in requests.items if request.definition}
+        return "ranking" if LISTS in takes else "regression" if takes else "custom metrics", None
+    if reading.multilabel:
+        return "multilabel classification", None
+    settings = requests.settings
+    known = settings.with_labels(np.arange(reading.columns) if classes is None else classes)
+    if max(len(known), reading.columns) > 2:
+        return "multiclass classification", None
+    is_evident = settings.evident_positive(known) is not None
+    return "binary classification", settings.binary(known)[1] if is_evident else None
+
+
+def tabulate(
+    requests: Requests,
+    models: Mapping[Any, list[Column]],
+    reading: Reading,
+    classes: Array | None,
+    keys: Keys | None,
+    totals: Array,
+) -> Results:
+    """`totals` is `Truth.totals` of all the rows."""
+    sizes = totals[:, 0].astype(np.int64)
+    order = None if keys is None else keys.shown_order()
+    by_metric = list(zip(*models.values(), strict=True))
+    columns = {"value": [np.stack([each.values for each in own]) for own in by_metric]}
+    if keys is not None and (weightless := np.isnan(net_weight(*totals[:, 1:].T))).any():
+        for values in (each for each in columns["value"] if each.dtype != object):
+            values[:, weightless] = np.nan
+    if any(each.notes is not None for own in by_metric for each in own):
+        blank = np.full(len(sizes), None)
+        columns["note"] = [
+            np.stack([blank if c.notes is None else c.notes for c in own]) for own in by_metric
+        ]
+    if keys is not None and order is not None:
+        keys, sizes = keys._replace(values=keys.values[order]), sizes[order]
+        columns = {name: [each[:, order] for each in own] for name, own in columns.items()}
+    metrics = [MetricInfo.of(request) for request in requests.items]
+    return Results(
+        Layout(*_task(requests, reading, classes), list(models), metrics, keys, sizes), columns
+    )

@@ -1,0 +1,91 @@
+"""What every kind of state can do. Each route through the package uses only these calls."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fastmetrics.basics import Array
+from fastmetrics.engines.cpu import lanes
+from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.classes import take_rows
+
+
+class Placing(NamedTuple):
+    """For each of some parts, where its groups lie among the merged ones."""
+
+    places: Sequence[Array]
+    groups: int
+
+
+class Sample(NamedTuple):
+    """The `rows` of a batch that are resampled together, with the unit and weight of each."""
+
+    rows: Array | slice
+    units: Array
+    weights: Array | None
+
+    def take(self, column: Any) -> Any:
+        return take_rows(column, self.rows)
+
+    def sums(self, values: Array, cells: Array | None = None, size: int = 1) -> Resampler:
+        """Weighs (rows, fields) `values`, and sums them as (lanes, size, fields)."""
+        weighted = values if self.weights is None else values * self.weights[:, None]
+        return lanes.sums(weighted, self.units, cells, size)
+
+
+class State:
+    """Describes what a metric needs to know about rows. It is hashable, and holds no data.
+
+    A *part* is what it keeps of some rows. Parts never change, share no memory with the rows, and
+    merge. A part finishes as the *filled state*, which formulas take. With groups, both have a
+    leading axis for them; a filled state of resamples has one for those.
+    """
+
+    scans: ClassVar[
+        tuple[str, ...]
+    ] = ()  # the fields of `Scan` that it needs of a matrix of scores
+    signed_weights = True
+    ranks_scores = False  # whether its parts are `KeptRanks`, which Dask splits by range of score
+
+    def fill(self, batch: Batch) -> Any:
+        """The filled state of rows that are all at hand."""
+        return self.finish(self.collect(batch))
+
+    def collect(self, batch: Batch) -> Any:
+        raise NotImplementedError
+
+    def merge(self, parts: Sequence[Any], placing: Placing | None) -> Any:
+        """By default, parts are arrays that add."""
+        return combined(np.add, parts, placing)
+
+    def size(self, part: Any) -> int:
+        """Roughly the work of merging it."""
+        return np.size(part)
+
+    def finish(self, part: Any) -> Any:
+        return part
+
+    def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        """A function from a table of frequencies to the filled state of each resample."""
+        raise NotImplementedError
+
+    def row_kinds(self, batch: Batch) -> Array | None:
+        """A code for each row that is equal where rows count alike, if few kinds are likely."""
+        return None
+
+    def joined(self, other: "State") -> "State | None":
+        """One state that serves the formulas of both at less cost than two, if there is one."""
+        return self if self == other else None
+
+
+def combined(combine: Callable[..., Any], parts: Sequence[Any], placing: Placing | None) -> Any:
+    """For `np.add`, or for `np.maximum` of values from 0."""
+    if placing is None:
+        return combine.reduce(parts)  # type: ignore[attr-defined]
+    merged = np.zeros((placing.groups, *parts[0].shape[1:]), np.result_type(*parts))
+    for part, places in zip(parts, placing.places, strict=True):
+        own = slice(None) if len(places) == placing.groups else places
+        merged[own] = combine(merged[own], part)
+    return merged
