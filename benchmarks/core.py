@@ -104,7 +104,7 @@ def r2(rows: int) -> Calls:
 HEADLINES = [
     ("binary confusion matrix", confusion, ("rapidstats", "torchmetrics"), 10, 7),
     ("macro F1, 10 classes", macro_f1, ("torcheval",), 20, 4),
-    ("ROC AUC", functools.partial(area, "roc_auc"), ("scors", "rapidstats"), 15, 2),
+    ("ROC AUC", functools.partial(area, "roc_auc"), ("scors", "rapidstats"), 20, 2),
     (
         "average precision",
         functools.partial(area, "average_precision"),

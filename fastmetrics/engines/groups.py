@@ -11,10 +11,12 @@ class Groups:
     With `each`, the groups are consecutive stretches of that many rows.
     """
 
-    def __init__(self, count: int, codes: Array | None = None, each: int = 0) -> None:
+    def __init__(
+        self, count: int, codes: Array | None = None, each: int = 0, sizes: Array | None = None
+    ) -> None:
         self.count, self.each = count, each
-        if codes is not None:
-            self.__dict__["codes"] = codes
+        known = {"codes": codes, "sizes": sizes}
+        self.__dict__.update((name, array) for name, array in known.items() if array is not None)
 
     @cached
     def codes(self) -> Array:

@@ -8,13 +8,14 @@ import functools
 import math
 import sys
 from collections.abc import Callable
+from math import sqrt
 from typing import NamedTuple
 
 from fastmetrics.engines.cpu.kernels.elementary import exp, log, log_of_normal
 from fastmetrics.engines.cpu.kernels.jit import helper as term
 from fastmetrics.engines.cpu.kernels.primitives import multiply_add, select
 
-__all__ = ["exp", "log", "log_of_normal", "multiply_add", "select", "term"]
+__all__ = ["exp", "log", "log_of_normal", "multiply_add", "select", "sqrt", "term"]
 
 RowTerm = Callable[[float, float, float], float]  # of the truth, the prediction and a parameter
 RunTerm = Callable[[float, float, float, float, float, float, float], float]

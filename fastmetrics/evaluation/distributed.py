@@ -140,21 +140,23 @@ def _conclude(summary: Summary | None, requests: Requests) -> Results:
 
 
 def evaluate_on_dask(
-    y_true: Any, predictions: Any, metrics: Any, by: Any, sample_weight: Any, settings: Settings
+    y_true: Any,
+    predictions: Any,
+    requests: Requests | None,
+    by: Any,
+    sample_weight: Any,
+    settings: Settings,
 ) -> Results:
     inputs: dict[Any, Any] = {"y_true": y_true, "by": by, "sample_weight": sample_weight}
     names = {key: key for key in inputs} | {
         (name,): f"y_pred of {name!r}" for name in named(predictions)
     }
     inputs |= {(name,): data for name, data in named(predictions).items()}
-    requests = None if metrics is None else Requests(metrics, settings)
     if requests is not None:
         requests.require_mergeable()
     graph = Graph({key: data for key, data in inputs.items() if data is not None}, names)
     has_classes = requests.has_classes if requests else settings.kind != VALUE
-    reader = _Reader(
-        requests.settings if requests else settings, has_classes, isinstance(predictions, Mapping)
-    )
+    reader = _Reader(settings, has_classes, isinstance(predictions, Mapping))
     if requests is not None and not has_classes:
         return _run(graph, reader, requests, None, False)
     surveys = [graph.task(reader.survey, part) for part in graph.partitions]

@@ -4,14 +4,15 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.evaluation.candidates import score_stacked
-from fastmetrics.evaluation.models import for_each_model, named, open_batch, prepare
+from fastmetrics.evaluation.candidates import MIN_MODELS, score_stacked
+from fastmetrics.evaluation.models import name_model, named, open_batch, prepare
+from fastmetrics.evaluation.requests import requests_for
 from fastmetrics.evaluation.results import Results
-from fastmetrics.evaluation.tabulation import Column, apply_formulas, fill, known_classes, tabulate
-from fastmetrics.inputs.reading import Reading, Settings
-from fastmetrics.inputs.surveys import Survey
+from fastmetrics.evaluation.tabulation import apply_formulas, fill, known_classes, tabulate
+from fastmetrics.inputs.reading import Settings
 from fastmetrics.metrics.glossary import documented
 
 SHARED_PARAMETERS = {
@@ -29,7 +30,9 @@ SHARED_PARAMETERS = {
 
 def _uses_dask(*inputs: Any) -> bool:
     dask = sys.modules.get("dask")
-    return dask is not None and any(map(dask.is_dask_collection, inputs))
+    return dask is not None and any(
+        type(each) is not np.ndarray and dask.is_dask_collection(each) for each in inputs
+    )
 
 
 @documented(**SHARED_PARAMETERS)
@@ -59,25 +62,36 @@ def evaluate(
     old     0.7500  0.5000
     new     1.0000  1.0000
     """
-    settings = Settings.checked(labels, pos_label, threshold, kind)
-    if _uses_dask(y_true, by, sample_weight, *named(predictions).values()):
+    requests = (
+        None if metrics is None else requests_for(metrics, labels, pos_label, threshold, kind)
+    )
+    settings = (
+        Settings.checked(labels, pos_label, threshold, kind)
+        if requests is None
+        else requests.settings
+    )
+    in_memory = type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
+    if not in_memory and _uses_dask(y_true, by, sample_weight, *named(predictions).values()):
         from fastmetrics.evaluation.distributed import evaluate_on_dask
 
-        return evaluate_on_dask(y_true, predictions, metrics, by, sample_weight, settings)
+        return evaluate_on_dask(y_true, predictions, requests, by, sample_weight, settings)
     truth, models, requests = prepare(
-        y_true, predictions, metrics, settings, by=by, sample_weight=sample_weight
+        y_true, predictions, requests, settings, by=by, sample_weight=sample_weight
     )
-    stacked, last, reading = score_stacked(truth, models, requests), [*models][-1], Reading("")
-
-    def score(name: Any, predicted: Survey) -> list[Column]:
-        nonlocal reading
-        if name in stacked and name is not last:
-            return stacked[name]
-        batch = open_batch(truth, predicted, requests)
-        reading = batch.reading
-        return apply_formulas(requests, fill(batch, requests), truth.groups is not None)
-
-    columns = for_each_model(models, score)
+    reading: Any
+    columns, reading = (
+        score_stacked(truth, models, requests) if len(models) >= MIN_MODELS else ({}, None)
+    )
+    for name, predicted in models.items():
+        if name not in columns:
+            try:
+                batch = open_batch(truth, predicted, requests)
+                reading, filled = batch.reading, fill(batch, requests)
+                columns[name] = apply_formulas(requests, filled, truth.groups is not None)
+            except ValueError as error:
+                name_model(error, name)
+                raise
+    ordered, classes = {name: columns[name] for name in models}, known_classes(truth, reading)
     return tabulate(
-        requests, columns, reading, known_classes(truth, reading), truth.keys, truth.totals()
+        requests, ordered, reading, classes, truth.keys, truth.sizes, truth.group_weights()
     ).warned()

@@ -16,6 +16,7 @@ from fastmetrics.inputs.tables import TableBatch, Truth
 from fastmetrics.states.counts import count_classes
 
 UNNAMED = "model"
+_LABELS = Reading(LABEL)
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -47,6 +48,11 @@ def named(predictions: Any) -> Mapping[Any, Any]:
     return predictions
 
 
+def name_model(error: ValueError, name: Any) -> None:
+    if name is not UNNAMED and error.args:
+        error.args = (f"Model {name!r}: {error.args[0]}", *error.args[1:])
+
+
 def for_each_model(
     models: Mapping[Any, _Item], task: Callable[[Any, _Item], _Result]
 ) -> dict[Any, _Result]:
@@ -56,8 +62,7 @@ def for_each_model(
         try:
             results[name] = task(name, item)
         except ValueError as error:
-            if name is not UNNAMED and error.args:
-                error.args = (f"Model {name!r}: {error.args[0]}", *error.args[1:])
+            name_model(error, name)
             raise
     return results
 
@@ -98,7 +103,9 @@ def survey_models(
     truth: Truth, predictions: Any, settings: Settings, has_classes: bool, known: Any = ()
 ) -> dict[Any, Survey]:
     """Each model's predictions. `known` has the models of a stream's earlier batches."""
-    if type(predictions) is not np.ndarray and not isinstance(predictions, Mapping):
+    if type(predictions) is np.ndarray:
+        return {UNNAMED: truth.beside(predictions)}
+    if not isinstance(predictions, Mapping):
         is_split = known and UNNAMED not in known and column_names(predictions)
         if is_split or (not known and holds_models(truth, predictions, settings, has_classes)):
             predictions = by_column(predictions)
@@ -113,23 +120,22 @@ def open_batch(
     complete: bool = True,
 ) -> TableBatch:
     settings, own = requests.settings, truth.survey
-    batch = TableBatch(truth, predicted, settings, Reading(LABEL), requests.scans)
+    batch = TableBatch(truth, predicted, settings, _LABELS, requests.scans)
     # Two classes of integers must be confirmed by every row. Counting them does so for nothing.
     if (
-        LABEL in requests.wants
-        and SCORE not in requests.wants
-        and (settings.kind, settings.threshold, truth.weights is None)
-        in ((None, None, True), (LABEL, None, True))
-        and all(each.holds_integers() and each.looks_binary() for each in (predicted, own))
+        requests.counts_first
+        and truth.weights is None
         and (earlier is None or earlier.kind == LABEL)
-        and isinstance(
-            (tally := count_classes(batch, own.column, predicted.column)).cells, np.ndarray
-        )
+        and own.may_be_binary()
+        and predicted.may_be_binary()
     ):
-        tp, fn, fp = np.atleast_2d(tally.cells.any(axis=0) if truth.groups else tally.cells != 0)
-        own.learn(tally.classes[tp | fn])
-        predicted.learn(tally.classes[tp | fp])
-        batch.counted = tally
+        tally = count_classes(batch, own.column, predicted.column)
+        if len(tally.classes) == 2 and type(tally.cells) is np.ndarray:
+            cells = tally.cells if truth.groups is None else tally.cells[:64].sum(axis=0)
+            if all(cells[0].tolist()):  # so both classes are in both
+                own.learn(tally.classes)
+                predicted.learn(tally.classes)
+        batch.counted = tally if type(tally.cells) is np.ndarray else None
     batch.reading = decide(own, predicted, settings, requests.wants, earlier, complete)
     return batch
 
@@ -159,32 +165,47 @@ def default_metrics(truth: Survey, models: Mapping[Any, Survey], settings: Setti
 
 
 def read_truth(
-    y_true: Any, predictions: Any, has_classes: bool, earlier: Any = None, **beside: Any
+    y_true: Any,
+    predictions: Any,
+    has_classes: bool,
+    earlier: Any = None,
+    by: Any = None,
+    sample_weight: Any = None,
+    **beside: Any,
 ) -> Truth:
-    """`beside` has `by`, `sample_weight`, and any other columns whose rows must pair up."""
-    if not (
-        type(y_true) is type(predictions) is np.ndarray
-        and not any(v is not None for v in beside.values())
+    """`beside` has any other columns whose rows must pair up."""
+    if beside or not (
+        type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
     ):
-        models = {f"the predictions of {name!r}": data for name, data in named(predictions).items()}
-        require_one_order({"y_true": y_true, **models, **beside})
-    return Truth(y_true, beside.get("by"), beside.get("sample_weight"), has_classes, earlier)
+        models = {
+            f"the predictions of {name!r}": data
+            for name, data in named(predictions).items()
+            if hasattr(data, "iloc")
+        }
+        require_one_order(
+            {"y_true": y_true, **models, "by": by, "sample_weight": sample_weight, **beside}
+        )
+    return Truth(y_true, by, sample_weight, has_classes, earlier)
 
 
 def prepare(
     y_true: Any, predictions: Any, metrics: Any, settings: Settings, **beside: Any
 ) -> tuple[Truth, dict[Any, Survey], Requests]:
-    """Read all that the models share, for data that is all at hand."""
-    requests = None if metrics is None else Requests(metrics, settings)
-    has_classes = requests.has_classes if requests else settings.kind != VALUE
+    """Read all that the models share, for data that is all at hand. `metrics` may be `Requests`."""
+    requests = (
+        metrics if metrics is None or type(metrics) is Requests else Requests(metrics, settings)
+    )
+    has_classes = settings.kind != VALUE if requests is None else requests.has_classes
     truth = read_truth(y_true, predictions, has_classes, **beside)
     if not truth.rows:
         raise ValueError("y_true is empty. A metric needs a row or more.")
     if not truth.has_weight:
         refuse_weightless()
     models = survey_models(
-        truth, predictions, requests.settings if requests else settings, has_classes
+        truth, predictions, settings if requests is None else requests.settings, has_classes
     )
-    requests = requests or Requests(default_metrics(truth.survey, models, settings), settings)
-    requests.require_weights_allowed(truth.weights)
+    if requests is None:
+        requests = Requests(default_metrics(truth.survey, models, settings), settings)
+    if truth.weights is not None:
+        requests.require_weights_allowed(truth.weights)
     return truth, models, requests

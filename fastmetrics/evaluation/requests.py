@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,20 @@ from fastmetrics.basics import cached
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.positives import TablesPositive, default_positive
 from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Settings
-from fastmetrics.metrics.definition import ANY, METRIC_NAMES, METRICS, NEITHER, VALUES, Metric, Plan
+from fastmetrics.metrics.definition import (
+    ANY,
+    LISTS,
+    METRIC_NAMES,
+    METRICS,
+    NEITHER,
+    VALUES,
+    Metric,
+    Plan,
+)
 from fastmetrics.states.calls import Called
 from fastmetrics.states.state import State
 
+_CONSTANTS = frozenset([type(None), str, int, float, bool])
 _SHORT_FOR = {
     "auc": "roc_auc",
     "ap": "average_precision",
@@ -151,6 +161,12 @@ def _with_column_labels(settings: Settings, request: Request) -> Settings:
     return replace(settings, labels=own)
 
 
+class MetricInfo(NamedTuple):
+    name: Any
+    direction: int  # 1 if higher is better, -1 if lower is, and 0 if unknown
+    identity: Any
+
+
 class Requests:
     """The metrics of one table, and the fewest `states` that serve them all."""
 
@@ -171,9 +187,20 @@ class Requests:
         self.settings = functools.reduce(_with_column_labels, self.items, settings)
         self.wants = frozenset(request.takes.kind for request in self.items)
         self.has_classes = self.wants != {VALUE}
+        on_labels = LABEL in self.wants and SCORE not in self.wants and settings.threshold is None
+        self.counts_first = on_labels and settings.kind in (None, LABEL)
         self.states: list[State] = []
         self.slots = [[self._slot(state) for state in each.plan.states] for each in self.items]
         self.scans = frozenset(field for state in self.states for field in state.scans)
+
+    @cached
+    def described(self) -> list[MetricInfo]:
+        return [MetricInfo(r.name, r.direction, r.definition and r.identity) for r in self.items]
+
+    @cached
+    def task_on_values(self) -> str:
+        takes = {request.takes for request in self.items if request.definition}
+        return "ranking" if LISTS in takes else "regression" if takes else "custom metrics"
 
     def _slot(self, state: State) -> int:
         for slot, known in enumerate(self.states):
@@ -204,3 +231,17 @@ class Requests:
                     f"{request.name} has no state that can be merged: it needs all rows at once. "
                     "Pass it to evaluate with arrays in memory."
                 )
+
+
+@functools.lru_cache(maxsize=128, typed=True)
+def _named_requests(names: Any, *settings: Any) -> Requests:
+    return Requests(names, Settings.checked(*settings))
+
+
+def requests_for(metrics: Any, *settings: Any) -> Requests:
+    """Takes `Settings.checked`'s arguments. Names are looked up once, for the loop of a search."""
+    names = tuple(metrics) if type(metrics) is list else metrics
+    are_names = type(names) is str or (type(names) is tuple and set(map(type, names)) == {str})
+    if are_names and _CONSTANTS.issuperset(map(type, settings)):
+        return _named_requests(names, *settings)
+    return Requests(metrics, Settings.checked(*settings))

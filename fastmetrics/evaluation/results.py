@@ -15,21 +15,11 @@ from fastmetrics.evaluation.records import (
     omitted,
     printable,
 )
-from fastmetrics.evaluation.requests import Request, refuse_name
+from fastmetrics.evaluation.requests import MetricInfo, Request, refuse_name
 from fastmetrics.inputs.groups import Keys
 from fastmetrics.policy import undefined
 
 UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
-
-
-class MetricInfo(NamedTuple):
-    name: Any
-    direction: int  # 1 if higher is better, -1 if lower is, and 0 if unknown
-    identity: Any
-
-    @classmethod
-    def of(cls, request: Request) -> "MetricInfo":
-        return cls(request.name, request.direction, request.definition and request.identity)
 
 
 class Layout(NamedTuple):
@@ -56,6 +46,12 @@ def _index(what: str, wanted: Any, places: dict[Any, int]) -> int:
     return found
 
 
+def _count_undefined(values: Array) -> int:
+    if values.size == 1:
+        return type(value := values.item()) is float and value != value
+    return int(np.count_nonzero(np.isnan(values))) if values.dtype.kind == "f" else 0
+
+
 class Results(Records):
     """A long table of metric values, from `evaluate`, `Accumulator` or `bootstrap`.
 
@@ -77,7 +73,10 @@ class Results(Records):
         # A column has one (models, groups) array for each metric.
         self.layout, self.columns = layout, columns
         self.task, self.pos_label, self.models = layout[:3]
-        self.metrics = [metric.name for metric in layout.metrics]
+
+    @cached
+    def metrics(self) -> list[Any]:
+        return [metric.name for metric in self.layout.metrics]
 
     @cached
     def groups(self) -> list[Any] | None:
@@ -132,13 +131,18 @@ class Results(Records):
 
     def value(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Any:
         """One value. `model` and `group` are needed where there are several."""
+        values = self.columns["value"]
+        if model is group is UNSET and type(metric) is str and values[0].size == 1:
+            for index, known in enumerate(self.layout.metrics):  # as in the loop of a search
+                if known.name == metric:
+                    return values[index].item()
         index, place = self._place(metric, model, group)
         return self.columns["value"][index].item(place)
 
     def warned(self) -> Self:
         """Give one warning for all the undefined values."""
         values = self.columns["value"]
-        counts = [np.count_nonzero(np.isnan(v)) if v.dtype.kind == "f" else 0 for v in values]
+        counts = [_count_undefined(each) for each in values]
         if any(counts):
             listed = ", ".join(
                 f"{name}" + f" ({count:,} of {values[0].size:,})" * (values[0].size > 1)

@@ -68,13 +68,14 @@ class Outline(NamedTuple):
 class Summary(NamedTuple):
     outline: Outline
     keys: Keys | None
-    totals: Array
+    sizes: Array
+    weights: Array | None  # see `Truth.group_weights`
     parts: dict[Any, list[Any]] | None  # each model's part of each state; None if no row has weight
 
     def size(self, requests: Requests) -> int:
         """Roughly the work of merging it."""
         parts = next(iter(self.parts.values())) if self.parts else ()
-        return len(self.totals) + sum(
+        return len(self.sizes) + sum(
             s.size(part) for s, part in zip(requests.states, parts, strict=False)
         )
 
@@ -85,7 +86,9 @@ def summarise(truth: Truth, batches: Mapping[Any, TableBatch], requests: Request
     )
     readings = {name: batch.reading for name, batch in batches.items()}
     classes = known_classes(truth, next(iter(readings.values())))
-    return Summary(Outline.of(truth, readings, classes), truth.keys, truth.totals(), parts)
+    return Summary(
+        Outline.of(truth, readings, classes), truth.keys, truth.sizes, truth.group_weights(), parts
+    )
 
 
 def summarise_as(
@@ -104,7 +107,13 @@ def weightless(truth: Truth, models: Mapping[Any, Survey]) -> Summary:
     for_each_model(
         models, lambda _, own: require_finite(y_pred=own.column if own.numeric else None)
     )
-    return Summary(Outline.of(truth, dict.fromkeys(models), None), truth.keys, truth.totals(), None)
+    return Summary(
+        Outline.of(truth, dict.fromkeys(models), None),
+        truth.keys,
+        truth.sizes,
+        truth.group_weights(),
+        None,
+    )
 
 
 def merge(summaries: Sequence[Any], requests: Requests) -> Any:
@@ -116,10 +125,15 @@ def merge(summaries: Sequence[Any], requests: Requests) -> Any:
     if outline.keys is not None:
         keys, places = united([summary.keys for summary in summaries])
         placing = Placing(places, len(keys.values))
-    totals = combined(np.add, [summary.totals for summary in summaries], placing)
+    sizes, weights = combined(np.add, [summary.sizes for summary in summaries], placing), None
+    if any(summary.weights is not None for summary in summaries):
+        own = [s.sizes[:, None].repeat(2, 1) if s.weights is None else s.weights for s in summaries]
+        weights = combined(np.add, own, placing)
     if placing is not None:
         pairs = zip(placing.places, summaries, strict=True)
-        placing = placing._replace(places=[own for own, each in pairs if each.parts is not None])
+        placing = placing._replace(
+            places=[place for place, each in pairs if each.parts is not None]
+        )
     parts = {
         name: [
             state.merge([each.parts[name][slot] for each in filled], placing)
@@ -127,11 +141,11 @@ def merge(summaries: Sequence[Any], requests: Requests) -> Any:
         ]
         for name in (outline.readings if filled else ())
     }
-    return Summary(outline, keys, totals, parts or None)
+    return Summary(outline, keys, sizes, weights, parts or None)
 
 
 def conclude(summary: Summary, requests: Requests) -> Results:
-    outline, keys, totals, parts = summary
+    outline, keys, sizes, weights, parts = summary
     if parts is None:
         refuse_weightless()
 
@@ -140,7 +154,7 @@ def conclude(summary: Summary, requests: Requests) -> Results:
         return apply_formulas(requests, filled, keys is not None)
 
     columns, reading = for_each_model(parts, score), [*outline.readings.values()][-1]
-    return tabulate(requests, columns, reading, outline.classes, keys, totals)
+    return tabulate(requests, columns, reading, outline.classes, keys, sizes, weights)
 
 
 def try_formulas(summary: Summary, requests: Requests) -> None:

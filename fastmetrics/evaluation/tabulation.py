@@ -1,5 +1,6 @@
 """From filled states to a table of values. One-shot calls, streams and resamples all end here."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.evaluation.requests import Requests
-from fastmetrics.evaluation.results import Layout, MetricInfo, Results
+from fastmetrics.evaluation.results import Layout, Results
 from fastmetrics.inputs.arrays import net_weight
 from fastmetrics.inputs.groups import Keys
+from fastmetrics.inputs.positives import resolve_positive
 from fastmetrics.inputs.reading import VALUE, Reading
 from fastmetrics.inputs.tables import TableBatch, Truth
-from fastmetrics.metrics.definition import LISTS, as_python
+from fastmetrics.metrics.definition import as_python
 from fastmetrics.policy import TablePolicy
 
 _PLURALS = {"class": "classes", "label": "labels", "row": "rows"}
@@ -31,8 +33,15 @@ def objects(values: Sequence[Any]) -> Array:
 
 
 def _as_column(value: Any, by_group: bool, is_ours: bool) -> Array:
+    if type(value) is float:
+        return np.array([value if not is_ours or math.isfinite(value) else math.nan])
     if by_group and isinstance(value, np.ndarray) and value.ndim == 1:
-        return np.where(np.isfinite(value), value, np.nan) + 0.0
+        finite = np.isfinite(value)
+        return (
+            np.ascontiguousarray(value, np.float64)
+            if finite.all()
+            else np.where(finite, value, np.nan)
+        )
     values = list(value) if by_group else [as_python(value)]
     if all(isinstance(each, (numbers.Real, np.bool_)) for each in values):
         found = np.array(values, np.float64)
@@ -79,16 +88,19 @@ def known_classes(truth: Truth, reading: Reading) -> Array | None:
 def _task(requests: Requests, reading: Reading, classes: Array | None) -> tuple[str, Any]:
     """Its name, and the positive class."""
     if reading.kind == VALUE:
-        takes = {request.takes for request in requests.items if request.definition}
-        return "ranking" if LISTS in takes else "regression" if takes else "custom metrics", None
+        return requests.task_on_values, None
     if reading.multilabel:
         return "multilabel classification", None
     settings = requests.settings
     known = settings.with_labels(np.arange(reading.columns) if classes is None else classes)
-    if max(len(known), reading.columns) > 2:
+    if len(known) > 2 or reading.columns > 2:
         return "multiclass classification", None
-    is_evident = settings.evident_positive(known) is not None
-    return "binary classification", settings.binary(known)[1] if is_evident else None
+    positive = settings.evident_positive(known)
+    return "binary classification", None if positive is None else resolve_positive(known, positive)
+
+
+def _stacked(rows: list[Array]) -> Array:
+    return rows[0][None] if len(rows) == 1 else np.array(rows)
 
 
 def tabulate(
@@ -97,25 +109,21 @@ def tabulate(
     reading: Reading,
     classes: Array | None,
     keys: Keys | None,
-    totals: Array,
+    sizes: Array,
+    weights: Array | None,
 ) -> Results:
-    """`totals` is `Truth.totals` of all the rows."""
-    sizes = totals[:, 0].astype(np.int64)
-    order = None if keys is None else keys.shown_order()
+    """`weights` is `Truth.group_weights` of all the rows."""
     by_metric = list(zip(*models.values(), strict=True))
-    columns = {"value": [np.stack([each.values for each in own]) for own in by_metric]}
-    if keys is not None and (weightless := np.isnan(net_weight(*totals[:, 1:].T))).any():
+    columns = {"value": [_stacked([each.values for each in own]) for own in by_metric]}
+    if weights is not None and (weightless := np.isnan(net_weight(*weights.T))).any():
         for values in (each for each in columns["value"] if each.dtype != object):
             values[:, weightless] = np.nan
-    if any(each.notes is not None for own in by_metric for each in own):
+    if [each for own in by_metric for each in own if each.notes is not None]:
         blank = np.full(len(sizes), None)
-        columns["note"] = [
-            np.stack([blank if c.notes is None else c.notes for c in own]) for own in by_metric
-        ]
-    if keys is not None and order is not None:
+        notes = [[blank if each.notes is None else each.notes for each in own] for own in by_metric]
+        columns["note"] = list(map(_stacked, notes))
+    if keys is not None and (order := keys.shown_order()) is not None:
         keys, sizes = keys._replace(values=keys.values[order]), sizes[order]
         columns = {name: [each[:, order] for each in own] for name, own in columns.items()}
-    metrics = [MetricInfo.of(request) for request in requests.items]
-    return Results(
-        Layout(*_task(requests, reading, classes), list(models), metrics, keys, sizes), columns
-    )
+    task, positive = _task(requests, reading, classes)
+    return Results(Layout(task, positive, [*models], requests.described, keys, sizes), columns)

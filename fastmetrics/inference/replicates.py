@@ -64,7 +64,9 @@ class Study:
         )
         self.batches, self._filled = list(batches.values()), list(filled.values())
         classes = known_classes(truth, reading := self.batches[-1].reading)
-        self.estimates = tabulate(requests, columns, reading, classes, truth.keys, truth.totals())
+        self.estimates = tabulate(
+            requests, columns, reading, classes, truth.keys, truth.sizes, truth.group_weights()
+        )
         self.layout, self.has_classes = self.estimates.layout, classes is not None
         for name, values in zip(requests.names, self.estimates.columns["value"], strict=True):
             if values.dtype == object:

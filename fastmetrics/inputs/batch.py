@@ -35,6 +35,7 @@ from fastmetrics.inputs.scores import epsilon, orderable, sums_to_one
 from fastmetrics.inputs.targets import read_target, to_indicator, to_sparse_indicator
 
 _Form = TypeVar("_Form")
+_NUMBERS = frozenset(map(np.dtype, "?bBilqfd"))
 NAMES = ("y_true", "y_pred")
 # What becomes of two columns for two classes. A table takes their vector in place of refusing.
 REFUSED, BOTH, POSITIVE_ONLY = "refused", "both", "positive only"
@@ -76,12 +77,19 @@ class Batch:
     def __init__(
         self, y_true: Any, y_pred: Any, sample_weight: Any, names: tuple[str, str] = NAMES
     ) -> None:
-        self.y_true, self.y_pred, self.sample_weight, self.names = (
-            y_true,
-            y_pred,
-            sample_weight,
-            names,
-        )
+        self.y_true, self.y_pred = y_true, y_pred
+        self.sample_weight, self.names = sample_weight, names
+        # Two vectors of numbers are every form as they stand, which spares a small call a third.
+        if (
+            type(y_true) is type(y_pred) is np.ndarray
+            and y_true.ndim == y_pred.ndim == 1
+            and len(y_true) == len(y_pred) > 0
+            and y_true.dtype in _NUMBERS
+            and y_pred.dtype in _NUMBERS
+        ):
+            self._values = self._labels = y_true, y_pred
+            if sample_weight is not None:
+                self.weights = to_weights(sample_weight, len(y_true))
 
     def _paired(self, truth: Any, predicted: Any) -> Any:
         """Check that the rows pair up, and any columns. Return the predictions in that order."""
@@ -158,15 +166,22 @@ class Batch:
 
     def class_order(self) -> Array | None:
         """The categories of the truth, or else of the predictions, if they are ordered."""
-        for data, name in zip((self.y_true, self.y_pred), self.names, strict=True):
-            column = None if type(data) in (np.ndarray, list) else unwrap(data, name)
+        for data in (self.y_true, self.y_pred):
+            column = (
+                None if type(data) is np.ndarray or type(data) is list else unwrap(data, "y_true")
+            )
             if isinstance(column, Categories) and column.ordered:
                 return to_label_list(column.values)
         return None
 
     def scored(self, rule: Scoring) -> Scored:
         if self._scored is None:
-            self._scored = self._read_scores(rule)
+            if self._values is None:
+                self._scored = self._read_scores(rule)
+            else:
+                truth, name = encode(self.y_true, "y_true"), self.names[1]
+                marks = rule.positive(truth, rule.labels, rule.pos_label, name)
+                self._scored = tuple.__new__(Scored, (marks, self.y_pred, False))
         return self._scored
 
     def _read_scores(self, rule: Scoring) -> Scored:

@@ -217,6 +217,8 @@ def union(first: Any, second: Any, names: tuple[str, str]) -> Any:
     """The ascending classes of both. Either may be None."""
     if first is None or second is None or first is second:
         return second if first is None else first
+    if len(first) == len(second) == 2 and first.tolist() == second.tolist():
+        return first
     return unite((first, second), names)[0]
 
 

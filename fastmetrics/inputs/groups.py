@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.encoding import number_keys, pair_codes, translate
 from fastmetrics.engines.groups import Groups
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing, require_vector
-from fastmetrics.inputs.classes import Encoded, encode, unite
+from fastmetrics.inputs.classes import encode, unite
 from fastmetrics.inputs.containers import Categories, Column, refuse_missing, unwrap
 from fastmetrics.inputs.frames import frame_columns
 
@@ -70,10 +71,24 @@ def _checked_keys(values: Array, name: str) -> Array:
     return values.astype(object)
 
 
-def _encode_keys(column: Column, name: str) -> Encoded:
-    if isinstance(column, np.ndarray) and column.dtype.kind == "S":
-        column = column.astype(object)
-    return encode(column, name, _checked_keys)
+def _numbered(column: Column, name: str) -> tuple[Array, Groups]:
+    """The distinct keys, ascending, and the group of each row."""
+    if isinstance(column, Categories):
+        used, groups = _numbered(column.codes, name)
+        values, places = encode(
+            Categories(column.values[used.astype(int)], np.arange(len(used))), name, _checked_keys
+        )
+        if np.array_equal(places, np.arange(len(used))):
+            return values, groups
+        narrow = places.astype(np.uint8 if len(values) <= 256 else np.int32)
+        sizes = np.bincount(places, groups.sizes).astype(np.int64)
+        return values, Groups(len(values), translate(groups.codes, narrow), sizes=sizes)
+    if column.dtype.kind in "iub" and (found := number_keys(column)):
+        return found[0], Groups(len(found[0]), found[1], sizes=found[2])
+    values, codes = encode(
+        column.astype(object) if column.dtype.kind == "S" else column, name, _checked_keys
+    )
+    return values, Groups(len(values), codes.view(np.uint8) if codes.dtype == bool else codes)
 
 
 def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
@@ -83,16 +98,16 @@ def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
     parts, orders = [], []
     for column in (require_vector(unwrap(each, name), name) for each in columns):
         count_rows(range(rows), column, name)
-        parts.append(_encode_keys(column, name))
+        parts.append(_numbered(column, name))
         is_ordered = isinstance(column, Categories) and column.ordered
         orders.append(column.values.tolist() if is_ordered else None)
-    values, codes = parts[0]
-    if len(parts) > 1:
-        groups = list(zip(Keys(values, ()).listed()))
-        for part in parts[1:]:
-            own, width = Keys(part.classes, ()).listed(), len(part.classes)
-            joint, codes = encode(codes.astype(np.int64) * width + part.codes, name)
-            groups = [(*groups[key // width], own[key % width]) for key in joint.tolist()]
-        values = np.fromiter(groups, object, len(groups))
-    narrow = codes.astype(np.uint8 if len(values) <= 256 else np.int32)
-    return Keys(values, tuple(orders)), Groups(len(values), narrow)
+    if len(parts) == 1:
+        return Keys(parts[0][0], tuple(orders)), parts[0][1]
+    fields, groups = [parts[0][0]], parts[0][1]
+    for own, more in parts[1:]:
+        joint, groups = _numbered(
+            pair_codes(groups.codes, more.codes, groups.count, more.count), name
+        )
+        fields = [*(field[joint // len(own)] for field in fields), own[joint % len(own)]]
+    listed = zip(*(Keys(field, ()).listed() for field in fields), strict=True)
+    return Keys(np.fromiter(listed, object, groups.count), tuple(orders)), groups

@@ -50,7 +50,9 @@ class Settings:
         return None if self.labels is None else np.unique(to_label_list(self.labels))
 
     def with_labels(self, classes: Array) -> Array:
-        return union(classes, self._listed, ("y_true", "labels"))
+        return (
+            classes if self.labels is None else union(classes, self._listed, ("y_true", "labels"))
+        )
 
     def evident_positive(self, classes: Array) -> Any:
         return default_positive(classes) if self.pos_label is None else self.pos_label
@@ -96,6 +98,9 @@ class Reading(NamedTuple):
         if self.columns == 2 and self.kind == SCORE and not self.multilabel:
             return form + f"2 columns of {'raw scores' if self.differences else 'probabilities'}"
         return form + (f"{self.columns} columns of " if self.columns else "") + f"{self.kind}s"
+
+
+_VALUES = Reading(VALUE)
 
 
 def require_classes(true: set[Any], predicted: set[Any]) -> None:
@@ -198,7 +203,7 @@ def _decide(
 ) -> Reading:
     columns, kind = predicted.columns, settings.kind
     if LABEL not in wants and SCORE not in wants:
-        return Reading(VALUE, columns)
+        return Reading(VALUE, columns) if columns else _VALUES
     if kind == VALUE:
         raise ValueError('kind="value" is for regression, but a metric needs labels or scores.')
     if kind is None and earlier is not None and earlier.kind == SCORE:

@@ -28,10 +28,9 @@ def orderable(scores: Array) -> tuple[Array, Array | None]:
 
     With ranks come the distinct scores that they index.
     """
-    kind, size = scores.dtype.kind, scores.itemsize
-    if size < 8 or (kind == "f" and size == 8):
+    if scores.dtype.char in "df" or scores.itemsize < 8:
         return scores, None
-    if kind != "f" and int(scores.min()) >= -(2**53) and int(scores.max()) <= 2**53:
+    if scores.dtype.kind != "f" and int(scores.min()) >= -(2**53) and int(scores.max()) <= 2**53:
         return scores, None
     require_finite(y_score=scores)
     distinct, ranks = np.unique(scores, return_inverse=True)

@@ -10,10 +10,10 @@ from fastmetrics.basics import Array, cached
 from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu.encoding import mark_binary
 from fastmetrics.inputs.arrays import has_fractions, refuse_rewritten, require_finite
-from fastmetrics.inputs.classes import Encoded, encode, take_rows, union
+from fastmetrics.inputs.classes import Encoded, encode, holds_text, union
 from fastmetrics.inputs.scores import sums_to_one
 
-_SAMPLE_ROWS = 64
+_SAMPLE_ROWS = 24
 
 
 class Survey:
@@ -28,7 +28,7 @@ class Survey:
         self.column, self.name, self.headers, self.earlier = column, name, headers, earlier
         self.given = column  # before any weightless rows were replaced
         self.columns: int = column.shape[1] if column.ndim == 2 else 0
-        self.numeric = isinstance(column, np.ndarray) and column.dtype.kind in "iubf"
+        self.numeric = type(column) is np.ndarray and column.dtype.kind in "iubf"
 
     @cached
     def fractions(self) -> bool:
@@ -44,26 +44,25 @@ class Survey:
         return union(self.encoded.classes, self.earlier, (self.name, "the earlier rows"))
 
     @cached
-    def _sampled_values(self) -> Array:
-        sample = take_rows(self.column, slice(None, None, len(self.column) // _SAMPLE_ROWS | 1))
-        whole = self.numeric and sample.dtype.kind != "f"
-        found = (
-            np.array(sorted(set(sample.tolist()))) if whole else encode(sample, self.name).classes
-        )
-        return union(found, self.earlier, (self.name, "the earlier rows"))
+    def _sampled(self) -> set[Any]:
+        return set(self.column[:: len(self.column) // _SAMPLE_ROWS | 1].tolist())
 
     def some_values(self) -> Array:
-        """`values`, or at least three of them, which a few rows often show."""
-        if "values" not in self.__dict__ and self.numeric and len(self._sampled_values) > 2:
-            return self._sampled_values
-        return self.values
+        """`values`, or at least three of them, which a few rows or the earlier ones often show."""
+        if "values" in self.__dict__ or not self.numeric or self.column.dtype.kind == "f":
+            return self.values
+        if self.earlier is not None and len(self.earlier) > 2 and not holds_text(self.earlier):
+            return self.earlier
+        if len(self._sampled) <= 2:
+            return self.values
+        sampled = np.array(sorted(self._sampled), self.column.dtype)
+        return union(sampled, self.earlier, (self.name, "the earlier rows"))
 
-    def holds_integers(self) -> bool:
-        return self.numeric and not self.columns and self.column.dtype.kind != "f"
-
-    def looks_binary(self) -> bool:
-        """Whether only a pass over every row could show more than two labels."""
-        return len(self.__dict__.get("values", self._sampled_values)) <= 2
+    def may_be_binary(self) -> bool:
+        """Whether it holds integers, of which only a pass over all could show more than two."""
+        if not self.numeric or self.columns or self.column.dtype.kind == "f":
+            return False
+        return len(self._sampled) <= 2 and (self.earlier is None or len(self.earlier) <= 2)
 
     def learn(self, values: Array) -> None:
         """Take the distinct labels from a count that was needed anyway."""

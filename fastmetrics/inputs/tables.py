@@ -12,7 +12,7 @@ import numpy as np
 
 from fastmetrics.basics import Array, cached
 from fastmetrics.engines import cpu, terms
-from fastmetrics.engines.cpu.kernels.sums import MASS, ROWS, WEIGHT
+from fastmetrics.engines.cpu.kernels.sums import MASS, WEIGHT
 from fastmetrics.engines.cpu.scans import Scan
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import (
@@ -100,12 +100,12 @@ class Truth:
     def sizes(self) -> Array:
         return np.array([self.rows]) if self.groups is None else self.groups.sizes
 
-    def totals(self) -> Array:
-        """Each group's rows, weight and sum of absolute weights."""
+    def group_weights(self) -> Array | None:
+        """Each group's weight and sum of absolute weights, if there are both."""
         if self.weights is None or self.groups is None:
-            return self.sizes[:, None].repeat(3, axis=1) + 0.0
+            return None
         sums = cpu.sum_terms(self.weights, None, self.weights, self.groups, terms.truth)
-        return sums[:, 0, [ROWS, WEIGHT, MASS]]
+        return sums[:, 0, WEIGHT : MASS + 1]
 
     def after(self, classes: Array | None) -> "Truth":
         """The same rows, as part of data that also has `classes`."""
@@ -119,6 +119,9 @@ class Truth:
 
     def beside(self, predictions: Any) -> Survey:
         """One model's predictions for these rows."""
+        is_plain = type(predictions) is np.ndarray and predictions.shape == (self.rows,)
+        if is_plain and self._stand_ins is None and predictions.dtype.kind in "fiub":
+            return Survey(predictions, "y_pred")
         column, headers = read_target(predictions, "y_pred"), None
         if not isinstance(column, np.ndarray) or column.dtype == object:
             column = _numbers_unboxed(column)
@@ -159,6 +162,12 @@ class TableBatch(Batch):
         )
         self.y_true, self.y_pred = truth.survey.column, predicted.column
         self.weights, self.groups, self.scans = truth.weights, truth.groups, scans
+        if (
+            predicted.numeric
+            and truth.survey.numeric
+            and not predicted.columns + truth.survey.columns
+        ):
+            self._values = self.y_true, self.y_pred
 
     def require_weight(self) -> None:
         """A part of a table may have none. The whole is checked by itself."""
@@ -260,6 +269,8 @@ class TableBatch(Batch):
 
     def labels(self, pos_label: Any = None) -> tuple[Any, Any]:
         """Scores are for the table's positive class or, if it has none, for `pos_label`."""
+        if self._values is not None and self.reading.kind == LABEL:
+            return self._values
         return self.once(("labels", pos_label), lambda: self._labelled(pos_label))
 
     def marks(self) -> tuple[Any, Any]:

@@ -47,6 +47,8 @@ _BY_CLASS, _MATCHES = ClassCounts(), ClassCounts(by_class=False)
 
 
 def _right_and_wrong(counts: Margins) -> tuple[Values, Values]:
+    if counts.tp.shape == (1,) and counts.matches is None:
+        return counts.tp.item(), counts.fn.item()
     if counts.matches is None:
         return counts.total(counts.tp), counts.total(counts.fn)
     return counts.matches[..., 0], counts.matches[..., 1]

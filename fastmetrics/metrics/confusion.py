@@ -62,8 +62,8 @@ def _confusion(labels: Any, normalize: str | None) -> Plan:
         if normalize is not None:
             axis = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}[normalize]
             return divide(cells, cells.sum(axis=axis, keepdims=True), 0.0)
-        is_exact = cells.dtype.kind == "f" and table.whole and np.abs(cells).max() < 2**53
-        return cells.astype(np.int64) if is_exact else cells
+        is_exact = cells.dtype.kind != "f" or (table.whole and np.abs(cells).max() < 2**53)
+        return cells.astype(np.int64, copy=False) if is_exact else cells
 
     return Plan(formula, table_of(labels))
 

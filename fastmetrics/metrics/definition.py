@@ -73,7 +73,7 @@ class Plan:
 
 
 def as_python(value: Any) -> Any:
-    is_scalar = isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim)
+    is_scalar = not value.ndim if type(value) is np.ndarray else isinstance(value, np.generic)
     return float(value) if is_scalar else value
 
 

@@ -11,6 +11,7 @@ from fastmetrics.engines.terms import (
     log,
     multiply_add,
     select,
+    sqrt,
     term,
 )
 from fastmetrics.inputs.options import (
@@ -79,10 +80,27 @@ def _tweedie(y: float, p: float, power: float) -> float:
     return exp(order * log(p) + excess) * select(near, _deviance_series(error, power), far)
 
 
+@term
+def _compound_poisson(y: float, p: float, _: float) -> float:
+    """At the usual power, 1.5, it is 4 (√y - √p)² / √p."""
+    root = sqrt(p)
+    gap = (y - p) / (sqrt(y) + root)
+    return 4.0 * gap * (gap / root)
+
+
+@term
+def _inverse_gaussian(y: float, p: float, _: float) -> float:
+    error = (y - p) / p
+    return error * (error / y)
+
+
+_CLOSED_FORMS = {1.0: _poisson, 1.5: _compound_poisson, 2.0: _gamma, 3.0: _inverse_gaussian}
+
+
 def deviance(power: float) -> Loss:
     if not is_number(power) or not math.isfinite(power) or 0 < power < 1:
         refuse_option("power", power, "a finite number up to 0, or from 1")
     if power == 0:
         return SQUARED
     truth = FINITE if power < 0 else terms.FROM_ZERO if power < 2 else ABOVE_ZERO
-    return Loss.of({1.0: _poisson, 2.0: _gamma}.get(power, _tweedie), power, truth, ABOVE_ZERO)
+    return Loss.of(_CLOSED_FORMS.get(power, _tweedie), power, truth, ABOVE_ZERO)

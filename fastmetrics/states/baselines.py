@@ -145,7 +145,7 @@ class AbsoluteBesideMean(FromRows):
         totals, y = self.errors.fill(batch), batch.values()[0]
         origin, offset = (
             np.array(totals.origin, ndmin=1),
-            np.nan_to_num(np.array(totals.offset, ndmin=1)),
+            np.array(totals.first / np.where(totals.weight, totals.weight, math.inf), ndmin=1),
         )
         if batch.groups is None:
             return totals, _loss_from(batch, y, terms.absolute, offset, origin)

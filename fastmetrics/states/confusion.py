@@ -126,18 +126,18 @@ class ConfusionTable(ClassCounts):
         return Tally(np.arange(choice.shape[1]), choice.T @ cells @ choice)
 
     def collect(self, batch: Batch) -> Any:
-        pair, tally = self.pair(batch), None
+        (truth, predicted), tally = self.pair(batch), None
         if self.labels is None or (len(self.labels) <= 64 and batch.groups is None):
-            tally = count_in_place(batch, *pair, True)
-        if tally is not None and (self.labels is None or len(tally.classes) <= 64):
-            tally = self._chosen(*vetted(tally, batch)[:2], batch.names[0])
-        else:
+            tally = count_in_place(batch, truth, predicted, True)
+        if tally is None or (self.labels is not None and len(tally.classes) > 64):
             classes, truth, predicted = self._codes(batch)
-            tally = vetted(
-                Tally(classes, count_codes(batch, truth, predicted, len(classes), True)), batch
-            )
+            tally = Tally(classes, count_codes(batch, truth, predicted, len(classes), True))
+        elif self.labels is not None:
+            tally = self._chosen(*vetted(tally, batch)[:2], batch.names[0])
+        if batch.weights is not None:
+            vetted(tally, batch)
         whole = batch.weights is None or batch.weights.dtype.kind != "f"
-        return Table(tally.classes, tally.cells, batch.class_order(), whole)
+        return tuple.__new__(Table, (tally.classes, tally.cells, batch.class_order(), whole))
 
     def from_table(self, classes: Array, cells: Array) -> Table:
         return self.finish(Table(*self._chosen(classes, cells.transpose(2, 0, 1), "y_true")[:2]))

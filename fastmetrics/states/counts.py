@@ -19,7 +19,7 @@ from fastmetrics.states.margins import Margins, SparseMargins
 from fastmetrics.states.state import Placing, Sample, State
 from fastmetrics.states.tallies import Entries, Tally
 
-_ONE_CLASS, _AS_MARGINS = np.zeros(1, np.int64), np.array([0, 1, 1])
+_ONE_CLASS, _AS_MARGINS = np.zeros(1, np.int64), np.array([[0], [1], [1]])
 
 
 def _is_matrix(column: Any) -> bool:
@@ -80,7 +80,7 @@ def count_in_place(batch: Batch, truth: Any, predicted: Any, square: bool) -> Ta
         return None
     found = batch.engine.count_labels(truth, predicted, batch.weights, batch.groups, square)
     if found is None or truth.dtype.kind == predicted.dtype.kind == "i":
-        return found and Tally(*found)
+        return found and tuple.__new__(Tally, (*found, None))
     # In the inputs' own type, so that a report shows True or 1.0 as it was given.
     return Tally(found[0].astype(np.promote_types(truth.dtype, predicted.dtype)), found[1])
 
@@ -126,7 +126,7 @@ class ClassCounts(State):
         if (tally := batch.counted) is not None:
             return tally if self.by_class else Tally(_ONE_CLASS, tally.cells.sum(-1, keepdims=True))
         truth, predicted = self.pair(batch)
-        if self.by_class or _is_matrix(truth):
+        if self.by_class or getattr(truth, "ndim", 1) == 2:
             return vetted(count_classes(batch, truth, predicted), batch)
         matches = None
         if type(truth) is np.ndarray and type(predicted) is np.ndarray:
@@ -134,7 +134,7 @@ class ClassCounts(State):
         if matches is None:
             codes = encode_together(truth, predicted, batch.names)[1:]
             matches = batch.engine.count_matches(*codes, batch.weights, batch.groups)
-        return vetted(Tally(_ONE_CLASS, matches.take(_AS_MARGINS, -1)[..., None]), batch)
+        return vetted(Tally(_ONE_CLASS, matches.take(_AS_MARGINS, -1)), batch)
 
     def from_table(self, classes: Array, cells: Array) -> Any:
         """The filled state of each of many (true, predicted, tables)."""

@@ -34,7 +34,8 @@ class Margins:
 
     def __init__(self, classes: Array, cells: Array, matches: Array | None = None) -> None:
         self.classes, self.matches = classes, matches
-        self.tp, self.fn, self.fp = cells[..., 0, :], cells[..., 1, :], cells[..., 2, :]
+        fields = cells if cells.ndim == 2 else cells.swapaxes(0, 1)
+        self.tp, self.fn, self.fp = fields[0], fields[1], fields[2]
         if matches is not None:
             self.named = True
 
@@ -103,10 +104,10 @@ class Margins:
         if len(classes) > 2 or pos_label not in classes:
             require_binary(self.classes, remedy, "The data")
             pos_label = positive_of_counts(self.classes, pos_label)
-        own = self.dense()
-        tp, fn, fp = (
-            each.tolist() if each.ndim == 1 else each.T for each in (own.tp, own.fn, own.fp)
-        )
+        own: Any = self.dense()
+        tp, fn, fp = own.tp.T, own.fn.T, own.fp.T
+        if tp.ndim == 1:
+            tp, fn, fp = tp.tolist(), fn.tolist(), fp.tolist()
         if pos_label not in classes:
             return fn[0], fn[0], fn[0], tp[0]  # with one class, fn is zero
         at = classes.index(pos_label)

@@ -111,12 +111,19 @@ class Ranks(State):
         return lists
 
     def fill(self, batch: Batch) -> Folds:
-        scored, form = self._read(batch)
-        scores, distinct = orderable(scored.scores)
+        truth, scores, _ = batch.scored(self.rule)
+        scores, distinct = orderable(scores)
         weights, groups = batch.weights, batch.groups
-        if form == BINARY:
-            lists = self._sort(batch, scores, scored.truth, weights, groups)
-            return self._read_off(lists, form, batch.group_count, distinct)
+        if scores.ndim > 1:
+            return self._fill_matrix(batch, scores)
+        if weights is not None or groups is not None or self.curves:
+            lists = self._sort(batch, scores, truth, weights, groups)
+            return self._read_off(lists, BINARY, batch.group_count, distinct)
+        lists = batch.engine.sort_scores(scores, truth, None, None, True) or self._refuse(batch)
+        return Folds.of(lists.fold(self.statistics).tolist()[0], self.statistics)
+
+    def _fill_matrix(self, batch: Batch, scores: Array) -> Folds:
+        (scored, form), weights, groups = self._read(batch), batch.weights, batch.groups
         scored, parts = scored._replace(scores=scores), []
         count, step = count_rankings(scored, self.mode), max(ONE_LIST_ROWS // len(scores), 1)
         if self.mode == PAIR and scored.truth.ndim == 1:

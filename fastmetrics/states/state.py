@@ -84,7 +84,7 @@ def combined(combine: Callable[..., Any], parts: Sequence[Any], placing: Placing
     """For `np.add`, or for `np.maximum` of values from 0."""
     if placing is None:
         return combine.reduce(parts)  # type: ignore[attr-defined]
-    merged = np.zeros((placing.groups, *parts[0].shape[1:]), np.result_type(*parts))
+    merged = np.zeros((placing.groups, *parts[0].shape[1:]), np.result_type(*parts, np.int64))
     for part, places in zip(parts, placing.places, strict=True):
         own = slice(None) if len(places) == placing.groups else places
         merged[own] = combine(merged[own], part)

@@ -49,9 +49,9 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, part: Array) -> "Totals":
-        if part.size == FIELDS and part.ndim == 2:
-            return tuple.__new__(cls, part.tolist()[0])  # skips a frame, which a small call notices
-        return cls._make(np.moveaxis(part, -1, 0))
+        if part.ndim == 2:
+            return cls._make(part.tolist()[0] if len(part) == 1 else part.T)
+        return cls._make(part.transpose(2, 0, 1))
 
     @property
     def offset(self) -> Values:
@@ -95,9 +95,7 @@ class Sums(State):
     scans: tuple[str, ...] = ()  # type: ignore[misc]
 
     def collect(self, batch: Batch) -> Array:
-        return self._sum(batch, *self.source(batch, self.argument))
-
-    def _sum(self, batch: Batch, y: Array, p: Array | None, loss: Loss) -> Array:
+        y, p, loss = self.source(batch, self.argument)
         weights = batch.weights
         part = batch.engine.sum_terms(
             y, p, weights, batch.groups, loss.term, self.moments, loss.parameter
@@ -117,11 +115,13 @@ class Sums(State):
         return merged(parts, placing)
 
     def finish(self, part: Array) -> Totals:
-        totals = Totals.of(part)
-        if not self.for_mean or (type(totals.mass) is float and totals.weight == totals.mass):
-            return totals
         if part.ndim == 2:
-            net_weight(part.item(WEIGHT), part.item(MASS))
+            if self.for_mean and (weight := part.item(WEIGHT)) != part.item(MASS):
+                net_weight(weight, part.item(MASS))
+            if len(part) == 1:  # `tuple.__new__` skips a frame, which a small call notices
+                return tuple.__new__(Totals, part.tolist()[0])
+        totals = Totals.of(part)
+        if part.ndim == 2 or not self.for_mean or (totals.weight == totals.mass).all():
             return totals
         return totals._replace(weight=net_weight(totals.weight, totals.mass))
 
@@ -179,16 +179,16 @@ class ScaledSquares(Sums):
     """The same for a squared loss that is wanted only in ratios, at any scale of the values."""
 
     def collect(self, batch: Batch) -> Array:
-        y, p, loss = self.source(batch, self.argument)
-        part = self._sum(batch, y, p, loss)
+        part = Sums.collect(self, batch)
         if part.size == FIELDS:
-            size = abs(part.item(SECOND)) + abs(part.item(ORIGIN)) * abs(part.item(ORIGIN))
-            if _SAFE_SQUARE < size < 1 / _SAFE_SQUARE and math.isfinite(part.item(LOSS)):
+            size = abs(part.item(SECOND)) + (origin := part.item(ORIGIN)) * origin
+            if _SAFE_SQUARE < size < 1 / _SAFE_SQUARE:
                 return part
         else:
             sizes = np.maximum(np.sqrt(abs(part[..., SECOND])), abs(part[..., ORIGIN]))
             if _SAFE_SQUARE**0.5 < sizes.min() <= sizes.max() < _SAFE_SQUARE**-0.5:
                 return part
+        y, p, loss = self.source(batch, self.argument)
         if np.result_type(y, p, np.float32) == np.float32 or {y.dtype.kind, p.dtype.kind} <= {
             *"iub"
         }:

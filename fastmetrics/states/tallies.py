@@ -33,14 +33,14 @@ class Entries(NamedTuple):
 
     def dense(self) -> Array:
         cells = np.bincount(self._flat(), self.weight, math.prod(self.shape))
-        return cells.astype(self.weight.dtype, copy=False).reshape(self.shape)
+        return cells.astype(np.result_type(self.weight, np.int64), copy=False).reshape(self.shape)
 
     def summed(self) -> Any:
         """With each cell once: as a dense array, if that is about as small."""
         if fits_densely(math.prod(self.shape), len(self.weight)):
             return self.dense()
         flat, places = np.unique(self._flat(), return_inverse=True)
-        weight = np.bincount(places, self.weight).astype(self.weight.dtype, copy=False)
+        weight = np.bincount(places, self.weight).astype(np.result_type(self.weight, np.int64))
         return Entries._make((*np.unravel_index(flat, self.shape), weight, self.shape))
 
 
@@ -60,7 +60,8 @@ def _added(parts: list[Any], placing: Placing | None) -> Array:
     """Weights that cancel leave just zero, as they do within one part."""
     whole = combined(np.add, parts, placing)
     if placing is None and whole.dtype.kind == "f":
-        whole[abs(whole) <= 1e-14 * np.abs(parts).sum(axis=0)] = 0.0
+        noise = 1e-14 * np.abs(parts).sum(axis=0)
+        whole[(abs(whole) <= noise) | (abs(whole).max() <= noise.max())] = 0.0
     return whole
 
 

@@ -15,9 +15,13 @@ from fastmetrics.engines.cpu.rows import (
     FLOAT64,
     INT32,
     INT64,
+    LABEL_DTYPES,
+    copies_for,
     count_spans,
+    exact_spans,
     feed_spans,
     group_codes,
+    in_blocks,
     label_dtype,
     map_spans,
     plain,
@@ -29,6 +33,7 @@ GUESSED_WIDTH = 32
 TABLE_WIDTH = 64  # up to here a table, with one update a row, is the quickest way to margins
 _PROBE_ROWS = 1024
 _HUGE_CELLS = 1 << 20
+_TWO = np.arange(2)
 _Rows = tuple[Array, Array, Array | None, Groups | None]
 
 
@@ -39,9 +44,11 @@ def fits_densely(cells: int, rows: int) -> bool:
 
 def _common_dtype(y: Array, p: Array) -> np.dtype | None:
     first, second = y.dtype, p.dtype
+    if first is second and first in LABEL_DTYPES:
+        return first
     if first.kind not in "iubf" or second.kind not in "iubf" or y.itemsize + p.itemsize > 16:
         return None
-    return label_dtype(first if first == second else np.promote_types(first, second))
+    return label_dtype(np.promote_types(first, second))
 
 
 def _empty(shape: tuple[int, ...], weights: Array | None) -> Array:
@@ -56,7 +63,7 @@ def _merged(parts: Array) -> Array:
     if len(parts) == 1:
         return parts[0]
     with np.errstate(all="ignore"):
-        return np.add.reduce(parts, initial=parts.dtype.type(-0.0))
+        return np.add.reduce(parts, initial=parts.dtype.type(-0.0), dtype=parts.dtype)
 
 
 def _cells(rows: _Rows, dtype: np.dtype, low: int, width: int, margins: bool) -> Array | None:
@@ -68,15 +75,32 @@ def _cells(rows: _Rows, dtype: np.dtype, low: int, width: int, margins: bool) ->
         return None if gave_up else _merged(parts)[None]
     count, (codes, code_dtype) = 1 if groups is None else groups.count, group_codes(groups)
     size = count * width * (MARGIN_FIELDS if margins else width)
+    copies = copies_for(size // 2) if len(y) > SMALL_ROWS else 1
     if width * width > _HUGE_CELLS and not margins:  # it stays untouched, and free, where empty
         parts = np.zeros((1, 1, size), np.int64 if weights is None else np.float64)
+    elif weights is None:
+        narrow = size > TABLE_WIDTH**2 and groups is not None and len(y) < 2**31
+        parts = np.zeros((exact_spans(len(y), size), 1, copies * size), INT32 if narrow else INT64)
     else:
-        staged = weights is not None and len(y) > max(TILE_ROWS, size)
-        parts = _empty((count_spans(len(y), size), 1 + staged, size), weights)
+        parts = _empty(
+            (count_spans(len(y), size), 1 + (len(y) > max(TILE_ROWS, size)), copies * size), weights
+        )
     arrays, dtypes = (y, p, weights, codes), (dtype, dtype, FLOAT64, code_dtype)
-    if feed_spans(kernels.count_cells, arrays, dtypes, parts, low, width, margins):
+    if feed_spans(
+        kernels.count_cells,
+        arrays,
+        dtypes,
+        parts,
+        low,
+        width,
+        margins,
+        None if copies == 1 else copies,
+    ):
         return None
-    return _merged(parts[:, 0]).reshape(count, width, -1)
+    cells = _merged(parts[:, 0])
+    if copies > 1:
+        cells = _merged(cells.reshape(count, copies, -1).swapaxes(0, 1))
+    return cells.reshape(count, width, -1)
 
 
 def _label_range(y: Array, p: Array, dtype: np.dtype) -> tuple[int, int] | None:
@@ -136,6 +160,8 @@ def count_labels(
     dtype = _common_dtype(y, p)
     if dtype is None or not (found := _count_in_range((y, p, weights, groups), dtype, square)):
         return None
+    if square and groups is None and found[0].size == 4 and found[0].item(0) and found[0].item(3):
+        return _TWO + found[2], found[0][0] if weights is None else found[0][0] + 0.0
     labels, counts = _present(*found)
     if not square:
         return labels, counts[:, 0] if groups is None else counts.swapaxes(0, 1)
@@ -178,7 +204,8 @@ def count_matches(y: Array, p: Array, weights: Array | None, groups: Groups | No
         return None if gave_up else _merged(totals)
     if dtype.kind == "f":
         return None
-    wrong = y != p
+    wrong = np.empty(len(y), bool)
+    in_blocks(lambda rows: np.not_equal(y[rows], p[rows], out=wrong[rows]), len(y))
     table = count_codes(wrong, wrong, weights, groups, 2, True)
     return None if table is None else table.diagonal(0, 1, 2) + 0.0
 

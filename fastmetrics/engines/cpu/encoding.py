@@ -9,10 +9,15 @@ from fastmetrics.engines.cpu.kernels import encoding as kernels
 from fastmetrics.engines.cpu.rows import (
     BOOL,
     INT32,
+    INT64,
     LABEL_DTYPES,
+    UINT8,
+    copies_for,
     count_spans,
+    exact_spans,
     feed_all,
     feed_spans,
+    in_blocks,
     label_dtype,
     map_spans,
 )
@@ -33,9 +38,10 @@ def mark_binary(values: Array) -> Array | None:
 
 
 def translate(values: Array, lookup: Array, low: int = 0) -> Array:
-    """``lookup[values - low]``, as int32."""
-    codes, dtypes = np.empty(len(values), np.int32), (label_dtype(values.dtype), INT32)
-    feed_all(kernels.translate, (values, codes), dtypes, lookup.astype(np.int32), low)
+    """``lookup[values - low]``, as int32 unless `lookup` has bytes."""
+    codes = np.empty(len(values), UINT8 if lookup.dtype == UINT8 else INT32)
+    dtypes = label_dtype(values.dtype), codes.dtype
+    feed_all(kernels.translate, (values, codes), dtypes, lookup.astype(codes.dtype), low)
     return codes
 
 
@@ -88,20 +94,75 @@ def number_by_hash(column: Array, check: Callable[[Array], Array]) -> tuple[Arra
     return classes, codes
 
 
-def _sizes_by_span(codes: Array, count: int) -> Array:
-    sizes = np.zeros((count_spans(2 * len(codes), count), count + 8), np.int64)
-    feed_spans(kernels.count_offsets, (codes,), (label_dtype(codes.dtype),), sizes, 0)
-    return sizes
+def _sizes_by_span(
+    column: Array, width: int, spans: int, low: int = 0, offsets: Array | None = None
+) -> Array:
+    """With one more entry, for the integers that lie outside `width` from `low`."""
+    copies = copies_for(width)
+    sizes = np.zeros((spans, (width + 1) * copies), INT32 if len(column) < 2**31 else INT64)
+    dtypes = label_dtype(column.dtype), INT32 if offsets is None else offsets.dtype
+    feed_spans(
+        kernels.count_offsets,
+        (column, offsets),
+        dtypes,
+        sizes,
+        low,
+        None if copies == 1 else copies,
+    )
+    return sizes if copies == 1 else sizes.reshape(spans, -1, copies).sum(axis=2)
 
 
 def count_codes(codes: Array, count: int) -> Array:
-    return _sizes_by_span(codes, count).sum(axis=0)[:count]
+    return _sizes_by_span(codes, count, exact_spans(len(codes), count)).sum(axis=0)[:count]
+
+
+def number_keys(column: Array) -> tuple[Array, Array, Array] | None:
+    """Integer keys in a short range: the distinct ones, each row's code, and their numbers of rows.
+
+    It takes one pass if a sample shows the range and the keys leave no gaps.
+    """
+    for sample in (
+        (column[spread_rows(len(column), 2048)], column) if len(column) > 1 << 14 else (column,)
+    ):
+        low, high = int(sample.min()), int(sample.max())
+        if (width := high - low + 1) > 2 * len(column) + FEW_CLASSES or max(high, -low) >= 2**53:
+            return None
+        if sample is not column and width > 255:
+            margin = width // 64 + 8
+            low, width = (
+                (0, high + margin) if 0 <= low <= margin else (low - margin, width + 2 * margin)
+            )
+        own = low == 0 and column.dtype in (INT32, INT64)
+        codes = None if own else np.empty(len(column), UINT8 if width <= 255 else INT32)
+        sizes = _sizes_by_span(column, width, exact_spans(len(column), width), low, codes).sum(
+            axis=0
+        )
+        if not sizes[-1]:
+            break
+    present, codes = np.flatnonzero(sizes[:-1]), column if codes is None else codes
+    if len(present) and present[-1] >= len(present):
+        lookup = np.zeros(len(sizes), codes.dtype if codes.dtype == UINT8 else INT32)
+        lookup[present] = np.arange(len(present))
+        codes = translate(codes, lookup)
+    return (present + low).astype(column.dtype), codes, sizes[present]
+
+
+def pair_codes(first: Array, second: Array, rows: int, width: int) -> Array:
+    """One code for each pair, of codes below `rows` and below `width`."""
+    joint = np.empty(len(first), INT32 if rows * width < 2**31 else INT64)
+
+    def join(part: slice) -> None:
+        np.multiply(first[part], width, out=joint[part], dtype=joint.dtype, casting="unsafe")
+        np.add(joint[part], second[part], out=joint[part], casting="unsafe")
+
+    in_blocks(join, len(joint))
+    return joint
 
 
 def rows_by_code(codes: Array, count: int) -> tuple[Array, Array]:
     """The row numbers in order of code, and otherwise as they were; and where each code begins."""
     codes = np.array(codes, INT32)  # our own copy: the two passes must see the same codes
-    sizes = _sizes_by_span(codes, count)
+    sizes = _sizes_by_span(codes, count, count_spans(2 * len(codes), count))
     totals = sizes.sum(axis=0)
     bounds, order = totals.cumsum() - totals, np.empty(len(codes), np.int64)
     feed_spans(kernels.place_rows, (codes,), (INT32,), bounds + sizes.cumsum(axis=0) - sizes, order)

@@ -9,14 +9,16 @@ from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.encoding import spread_rows
 from fastmetrics.engines.cpu.kernels import keys as packing
 from fastmetrics.engines.cpu.kernels.ranks import discount_gains, total_buckets
-from fastmetrics.engines.cpu.kernels.sorting import sort_buckets, sort_scratch
+from fastmetrics.engines.cpu.kernels.sorting import sort_buckets
 from fastmetrics.engines.cpu.rows import (
     BLOCK_CELLS,
     BOOL,
+    FLOAT32,
     FLOAT64,
     INT32,
     INT64,
     count_spans,
+    exact_spans,
     feed_spans,
     float_dtype,
     group_codes,
@@ -26,20 +28,30 @@ from fastmetrics.engines.cpu.rows import (
 )
 from fastmetrics.engines.cpu.sorted_lists import SortedLists, bucket_ranges
 from fastmetrics.engines.groups import Groups
-from fastmetrics.engines.threads import run_tasks
+from fastmetrics.engines.threads import get_num_threads, run_tasks
 
 ONE_LIST_ROWS = 1 << 16  # up to here, all rows are sorted in cache at once
 BUCKET_ROWS = 1 << 13
 MAX_BUCKETS = 4096
+RARE_SHARE, RARE_ROWS = 0.02, 200_000  # below both, looking rows up beats sorting them
 _SAMPLES_A_BUCKET = 8
 _UINT16 = np.dtype(np.uint16)
 
 
 def sort_scores(
-    scores: Array, positive: Array, weights: Array | None, lists: Groups | None = None
+    scores: Array,
+    positive: Array,
+    weights: Array | None,
+    lists: Groups | None = None,
+    folds_only: bool = False,
 ) -> SortedLists | None:
-    """`positive` is boolean, and float64 holds every score exactly. Weightless rows are dropped."""
+    """`positive` is boolean, and float64 holds every score exactly. Weightless rows are dropped.
+
+    For `folds_only`, negatives with no positive between them may come as one weighted row.
+    """
     if len(scores) > ONE_LIST_ROWS or (lists is not None and not lists.each):
+        if folds_only and weights is None and lists is None and _are_rare(positive):
+            return _sort_around_positives(scores, positive)
         return _sort_in_buckets(scores, positive, weights, lists)
     weights = None if weights is None else plain(weights, FLOAT64)
     return _sort_in_cache(scores, positive, weights, 1 if lists is None else lists.count)
@@ -63,40 +75,50 @@ def _sort_in_cache(
 
 
 def _sort(keys: Array, payload: Array | None, bounds: Array, largest: int) -> None:
-    bits = None if payload is None else payload.view(np.int64)
-    sort_buckets(keys, bits, bounds, largest, *sort_scratch(largest, payload is not None))
+    carried = None if payload is None else np.empty(largest)
+    sort_buckets(keys, payload, bounds, np.empty(largest, keys.dtype), carried)
+
+
+def _keys_of(scores: Array) -> Array:
+    return packing.flip_negative((0.0 - scores.astype(np.float64)).view(np.int64))
 
 
 def _choose_splitters(scores: Array, buckets: int) -> Array:
     """Keys that cut the rows into buckets of about equal size, whatever their distribution."""
     if buckets < 2:
         return np.zeros(1, INT64)
-    sample = 0.0 - scores[spread_rows(len(scores), buckets * _SAMPLES_A_BUCKET)].astype(np.float64)
-    sample[~np.isfinite(sample)] = 0.0  # the pass itself reports these
-    chosen = np.sort(packing.flip_negative(sample.view(np.int64)))[:: _SAMPLES_A_BUCKET // 2]
+    sample = scores[spread_rows(len(scores), buckets * _SAMPLES_A_BUCKET)]
+    sample[~np.isfinite(sample)] = 0  # the pass itself reports these
+    chosen = np.sort(_keys_of(sample))[:: _SAMPLES_A_BUCKET // 2]
     # A score that fills half a bucket gets one to itself, which then needs no sorting.
     heavy = chosen[1:][chosen[1:] == chosen[:-1]]
     return np.unique(np.concatenate((chosen[2::2], heavy, heavy + 1, [0])))
 
 
-def _search_plan(splitters: Array, rows: int) -> tuple[Array, Array, tuple[int, int, int], int]:
+def _search_plan(splitters: Array) -> tuple[Array, Array, Array]:
     """A table that takes a key close to its bucket, in the form that `assign_buckets` reads."""
-    # Zero, a splitter in any case, lies far from most scores and would stretch the table.
-    inner = splitters[(splitters != 0) & (splitters != 1)]
-    low, high = (int(inner[0]), int(inner[-1])) if len(inner) else (0, 0)
-    shift = max((high - low).bit_length() - min(max(rows.bit_length() - 7, 1), 16), 0)
-    cells = (np.clip(splitters, low, high) >> shift) - (low >> shift)
-    crowding = np.bincount(cells, minlength=(high >> shift) - (low >> shift) + 1)
-    steps = int(crowding.max()).bit_length()
-    padded = np.concatenate((splitters, np.full(1 << steps, packing.MAX_KEY)))
-    return padded, (crowding.cumsum() - crowding).astype(np.uint16), (low, high, shift), steps
+    sizes = np.maximum(splitters, ~splitters)  # the bits of the scores' absolute values
+    # Zero, a splitter in any case, and a few outliers would stretch the table.
+    sizes = np.append(sizes[sizes > 1], 0) if (sizes <= 1).all() else sizes[sizes > 1]
+    ends = len(sizes) >> 8, len(sizes) - 1 - (len(sizes) >> 8)
+    least, greatest = np.partition(sizes, ends)[[*ends]].tolist()
+    bits = len(splitters).bit_length()
+    shift = max((greatest - least).bit_length() - min(bits + 5, max(bits + 3, 16)), 0)
+    hints = np.empty(2 + 2 * ((greatest - least) >> shift), np.uint16 if bits <= 16 else np.uint32)
+    plan, crowds = np.array([least, greatest, shift, 0]), np.zeros(65, INT64)
+    packing.write_hints(splitters, plan, hints, crowds)
+    plan[3] = max(crowds.cumsum().searchsorted(0.9 * len(splitters)), 1)
+    return np.append(splitters, np.full(2 << plan[3], packing.MAX_KEY)), hints, plan
 
 
-def _lay_out(splitters: Array, lists: Groups | None) -> tuple[Array, Array, Array]:
+def _lay_out(splitters: Array, lists: Groups | None) -> tuple[Array, Array, Array | None]:
     """Each list's first bucket, its first of scores up to zero, and `assign_buckets`' layout."""
     zero = splitters.searchsorted(0)
     if lists is None:
-        return np.array([0, len(splitters) + 1]), np.array([zero + 1]), splitters
+        return np.array([0, len(splitters) + 1]), np.array([zero + 1]), None
+    if len(splitters) == 1:
+        firsts = np.arange(0, 2 * lists.count + 1, 2)
+        return firsts, firsts[:-1] + 1, None
     # A smaller list joins neighbouring buckets, by as many bits as keeps them about as full.
     shifts = np.frexp(len(splitters) // (lists.sizes // BUCKET_ROWS + 1))[1].astype(np.int64)
     shifts -= lists.sizes > BUCKET_ROWS
@@ -114,24 +136,25 @@ def _sort_in_buckets(
     firsts, zeros, layout = _lay_out(splitters, lists)
     count = int(firsts[-1]) + 1  # the last bucket takes the dropped rows
     buckets = np.empty(rows, _UINT16 if count < 1 << 16 else INT32)
-    sizes = np.zeros((count_spans(2 * rows, 4 * count), count), np.int64)
+    sizes = np.zeros((exact_spans(2 * rows, count), count), INT32 if rows < 2**31 else INT64)
     dtypes: tuple[np.dtype, ...] = (dtype, FLOAT64, code_dtype, buckets.dtype)
-    plan = _search_plan(splitters, rows)
+    plan = _search_plan(splitters)
     if feed_spans(
         packing.assign_buckets, (scores, weights, codes, buckets), dtypes, sizes, *plan, layout
     ):
         return None
-    bucket_sizes = sizes.sum(axis=0)
-    bounds = bucket_sizes.cumsum() - bucket_sizes
-    keys, payload = np.empty(rows, np.int64), None if weights is None else np.empty(rows)
-    cursors = bounds + sizes.cumsum(axis=0) - sizes
+    bounds, cursors = np.empty(count, INT64), sizes
+    packing.start_buckets(cursors, bounds)
+    bucket_sizes = np.diff(bounds)
+    keys = np.empty(rows, INT32 if dtype == FLOAT32 else INT64)
+    payload = None if weights is None else np.empty(rows)
     dtypes = (dtype, BOOL, FLOAT64, buckets.dtype)
     feed_spans(
         packing.scatter_keys, (scores, positive, weights, buckets), dtypes, cursors, keys, payload
     )
     if lists is None:  # a bucket of one score needs no sorting
-        bucket_sizes[1:-2][splitters[:-1] + 1 == splitters[1:]] = 0
-    totals, tasks = np.empty((count - 1, 3)), bucket_ranges(bounds)
+        bucket_sizes[1:-1][splitters[:-1] + 1 == splitters[1:]] = 0
+    totals, tasks = np.empty((count - 1, 2)), bucket_ranges(bounds)
 
     def sort(task: int) -> None:
         first, last = tasks[task]
@@ -140,6 +163,37 @@ def _sort_in_buckets(
 
     run_tasks(sort, len(tasks))
     return SortedLists(keys, payload, bounds, firsts, zeros, totals)
+
+
+def _are_rare(positive: Array) -> bool:
+    sample = positive[spread_rows(len(positive), 2048)]
+    return sample.mean() < min(RARE_SHARE, RARE_ROWS / len(positive))
+
+
+def _sort_around_positives(scores: Array, positive: Array) -> SortedLists | None:
+    """Sort the positives alone, and count the other rows that lie at and between their scores."""
+    spans = count_spans(2 * len(scores))
+    found = np.concatenate(
+        map_spans(lambda _, i, j: scores[i:j].take(positive[i:j].nonzero()[0]), len(scores), spans)
+    )
+    if (own := sort_scores(np.append(found, 0), np.ones(len(found) + 1, bool), None)) is None:
+        return None
+    ((reached, _, thresholds),) = own.curves()  # zero is among them, as it must be
+    splitters, ones = _keys_of(thresholds[1:]), np.diff(reached)
+    ones[zero := splitters.searchsorted(0)] -= 1
+    sizes = np.zeros(
+        (min(spans, get_num_threads()), 2 * len(splitters) + 1),
+        INT32 if len(scores) < 2**31 else INT64,
+    )
+    arrays, dtypes = (scores, None, None, None), (float_dtype(scores),) * 4
+    if feed_spans(packing.assign_buckets, arrays, dtypes, sizes, *_search_plan(splitters), None):
+        return None
+    # Each positive score is three rows: the negatives above it, those at it, and the positives.
+    counts, weights = sizes.sum(axis=0), np.zeros(3 * len(ones) + 1)
+    weights[::3], weights[1::3], weights[2::3] = counts[::2], counts[1::2] - ones, ones
+    keys = np.arange(len(weights))
+    keys += keys // 3 + (keys % 3 > 0)  # 0, 2, 3, then 4, 6, 7, and so on
+    return SortedLists(keys, weights, np.array([0, 3 * zero + 1, len(keys)]))
 
 
 def sort_with_row_numbers(scores: Array, positive: Array) -> tuple[SortedLists, Array]:

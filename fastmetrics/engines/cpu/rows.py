@@ -12,7 +12,7 @@ import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.engines.groups import Groups
-from fastmetrics.engines.threads import run_tasks
+from fastmetrics.engines.threads import get_num_threads, run_tasks
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
@@ -20,7 +20,10 @@ LABEL_DTYPES = frozenset([BOOL, UINT8, INT32, INT64, FLOAT32, FLOAT64])
 
 SPAN_CELLS = 1 << 18  # less work than this doesn't pay for waking a thread
 MAX_SPANS = 64
+_SMALL_STATE = 1 << 12
 BLOCK_CELLS = 1 << 15  # converted blocks stay in the second-level cache
+
+_ALIGNED, _LAYOUT = 0x100, 0x103  # NumPy's flags; the low two are for C and Fortran order
 
 _Result = TypeVar("_Result")
 
@@ -31,8 +34,7 @@ class _GaveUpError(Exception):
 
 def is_plain(array: Array, dtype: np.dtype) -> bool:
     """Whether a kernel that expects `dtype` can read `array` where it lies."""
-    flags = array.flags
-    return array.dtype == dtype and flags.forc and flags.aligned
+    return (array.dtype is dtype or array.dtype == dtype) and array.flags.num & _LAYOUT > _ALIGNED
 
 
 def plain(array: Array, dtype: np.dtype) -> Array:
@@ -41,7 +43,8 @@ def plain(array: Array, dtype: np.dtype) -> Array:
 
 def float_dtype(array: Array) -> np.dtype:
     """The float type in which kernels read `array`."""
-    dtype = array.dtype
+    if (dtype := array.dtype) is FLOAT64:
+        return dtype
     return FLOAT32 if dtype.kind == "f" and dtype.itemsize <= 4 else FLOAT64
 
 
@@ -58,7 +61,7 @@ def group_codes(groups: Groups | None) -> tuple[Array | None, np.dtype]:
     """The codes, and the type in which kernels read them."""
     if groups is None:
         return None, INT32
-    return groups.codes, UINT8 if groups.codes.dtype == UINT8 else INT32
+    return groups.codes, groups.codes.dtype if groups.codes.dtype in (UINT8, INT64) else INT32
 
 
 def count_spans(cells: int, state_cells: int = 0) -> int:
@@ -69,9 +72,30 @@ def count_spans(cells: int, state_cells: int = 0) -> int:
     return 1 << max(spans - 1, 0).bit_length()  # a power of two divides evenly among threads
 
 
+def exact_spans(cells: int, state_cells: int) -> int:
+    """The same for integer counts, which any split gives alike. Large states get one a thread."""
+    if state_cells <= _SMALL_STATE:
+        return count_spans(cells)
+    return max(min(get_num_threads(), cells // max(SPAN_CELLS, 2 * state_cells)), 1)
+
+
+def copies_for(cells: int) -> int:
+    """How many copies of a small table let consecutive rows add to it side by side."""
+    return 8 if cells <= 4 else 4 if cells <= 16 else 1
+
+
 def map_spans(task: Callable[[int, int, int], _Result], rows: int, spans: int) -> list[_Result]:
     """Return ``task(span, start, stop)`` for each of `spans` even parts of the rows."""
     return run_tasks(lambda i: task(i, rows * i // spans, rows * (i + 1) // spans), spans)
+
+
+def in_blocks(task: Callable[[slice], _Result], rows: int) -> list[_Result]:
+    """Run NumPy code on the pool, over blocks of rows so short that it stays in the cache."""
+    step = 2 * BLOCK_CELLS
+    if rows <= step:
+        return [task(slice(0, rows))]
+    blocks = [slice(low, min(low + step, rows)) for low in range(0, rows, step)]
+    return run_tasks(lambda index: task(blocks[index]), len(blocks), count_spans(rows))
 
 
 def feed(
@@ -85,10 +109,11 @@ def feed(
     """Run a row kernel on this thread. An array may be None. Return whether it gave up."""
     index = 0  # a plain loop, with `is_plain` inlined: this is a fifth of a small call
     for array in arrays:
-        if array is not None:
-            flags = array.flags
-            if not (array.dtype == dtypes[index] and flags.forc and flags.aligned):
-                break
+        if array is not None and not (
+            (array.dtype is dtypes[index] or array.dtype == dtypes[index])
+            and array.flags.num & _LAYOUT > _ALIGNED
+        ):
+            break
         index += 1  # noqa: SIM113
     else:
         return kernel(*arrays, start, stop, *rest)

@@ -42,16 +42,16 @@ def bucket_ranges(bounds: Array) -> list[tuple[int, int]]:
 
 
 @functools.cache
-def _folding(statistics: tuple[Statistic, ...]) -> tuple[Callable[..., None], tuple[float, ...]]:
+def _folding(statistics: tuple[Statistic, ...]) -> tuple[Callable[..., None], Array]:
     kernel = kernels.folds_kernel(tuple((each.term, each.largest) for each in statistics))
-    return kernel, tuple(float(each.parameter) for each in statistics)
+    return kernel, np.array([each.parameter for each in statistics], np.float64)
 
 
 class SortedLists:
     """Packed keys, sorted within buckets that begin at `bounds`.
 
     List i has the buckets from ``firsts[i]``, and its scores up to zero from ``zeros[i]``. `totals`
-    has each bucket's positive weight, negative weight and runs. Without those three, each list
+    has each bucket's positive and negative weight. Without those three, each list
     is just two buckets.
     """
 
@@ -120,37 +120,47 @@ class SortedLists:
         bounds, firsts, zeros, totals = self.bounds, self.firsts, self.zeros, self.totals
         if firsts is None or zeros is None or totals is None:
             starts = range(0, len(bounds) - 1, 2)
-            return [self._curve(bounds[i : i + 3], bounds.item(i + 1), None) for i in starts]
+            return [self._short_curve(bounds[i : i + 3], bounds.item(i + 1)) for i in starts]
         return [
-            self._curve(bounds[first : last + 1], bounds.item(zero), totals[first:last, 2])
+            self._long_curve(bounds[first : last + 1], bounds.item(zero), totals[first:last])
             for (first, last), zero in zip(itertools.pairwise(firsts), zeros, strict=True)
         ]
 
-    def _curve(self, bounds: Array, zero: int, runs: Array | None) -> Curve:
-        if runs is None:
-            tasks, ends = [(0, 2)], [1, bounds[2] - bounds[0] + 1]
-        else:
-            tasks, before = bucket_ranges(bounds), 1 + runs.cumsum().astype(np.int64)
-            ends = [1, *(before[last - 1] for _, last in tasks)]
+    def _short_curve(self, bounds: Array, zero: int) -> Curve:
+        tps, fps, scores = (np.empty(bounds.item(-1) - bounds.item(0) + 1) for _ in range(3))
+        tps[0], fps[0], scores[0] = 0.0, 0.0, math.inf
+        keys, weights = self.keys, self.weights
+        end = 1 + kernels.trace_runs(
+            keys, weights, bounds, zero, 0.0, 0.0, tps[1:], fps[1:], scores[1:]
+        )
+        return Curve(tps[:end], fps[:end], scores[:end])
+
+    def _long_curve(self, bounds: Array, zero: int, totals: Array) -> Curve:
+        if len(tasks := bucket_ranges(bounds)) == 1:
+            return self._short_curve(bounds, zero)
+        keys, weights, owns = self.keys, self.weights, [bounds[i : j + 1] for i, j in tasks]
+        runs = run_tasks(lambda task: kernels.count_runs(keys, owns[task]), len(owns))
+        ends = list(itertools.accumulate(runs, initial=1))
         curve = Curve(np.empty(ends[-1]), np.empty(ends[-1]), np.empty(ends[-1]))
         curve.tps[0], curve.fps[0], curve.thresholds[0] = 0.0, 0.0, math.inf
-        pieces = [[each[low:high] for each in curve] for low, high in itertools.pairwise(ends)]
+        above = (totals.cumsum(axis=0) - totals)[[first for first, _ in tasks]].tolist()
 
-        def trace(task: int) -> int:
-            own = bounds[tasks[task][0] : tasks[task][1] + 1]
-            return kernels.trace_runs(self.keys, self.weights, own, zero, *pieces[task])
+        def trace(task: int) -> None:
+            pieces = [each[ends[task] : ends[task + 1]] for each in curve]
+            base = above[task] if weights is None else (0.0, 0.0)
+            kernels.trace_runs(keys, weights, owns[task], zero, base[0], base[1], *pieces)
 
-        points = 1 + sum(run_tasks(trace, len(tasks)))
-        if len(tasks) > 1:
+        run_tasks(trace, len(tasks))
+        if weights is not None:
             # Each piece continues from the last one's own end, so flat stretches stay exactly flat.
-            bases = np.cumsum([(tps[-1], fps[-1]) for tps, fps, _ in pieces], axis=0)
+            bases = np.cumsum([(curve.tps[end - 1], curve.fps[end - 1]) for end in ends], axis=0)
 
             def lift(task: int) -> None:
                 for side in (0, 1):
-                    pieces[task + 1][side] += bases[task, side]
+                    curve[side][ends[task] : ends[task + 1]] += bases[task, side]
 
-            run_tasks(lift, len(tasks) - 1)
-        return Curve(*(each[:points] for each in curve))
+            run_tasks(lift, len(tasks))
+        return curve
 
     def quantiles(self, level: float, below: float = 0.0, above: float = 0.0) -> Array:
         """Each list's, or NaN for an empty one. `below` and `above` weigh rows that it lacks."""
@@ -175,8 +185,13 @@ class SortedLists:
     def rivals_above(self, rows: Array) -> Array:
         """For each of `rows`, how many of the other class score higher, a tie counting half."""
         keys, bounds, tasks = self.keys, self.bounds, bucket_ranges(self.bounds)
-        totals, rivals = np.empty((len(bounds) - 1, 3)), np.empty(len(keys))
-        kernels.total_buckets(keys, None, bounds, totals)
+        totals, rivals = np.empty((len(bounds) - 1, 2)), np.empty(len(keys))
+
+        def count(task: int) -> None:
+            first, last = tasks[task]
+            kernels.total_buckets(keys, None, bounds[first : last + 1], totals[first:last])
+
+        run_tasks(count, len(tasks))
         above = totals.cumsum(axis=0) - totals
 
         def write(task: int) -> None:

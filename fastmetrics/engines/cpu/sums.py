@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels import calibration
 from fastmetrics.engines.cpu.kernels import sums as kernels
-from fastmetrics.engines.cpu.kernels.sums import FIELDS, MASS, ROWS, SECOND, WEIGHT
+from fastmetrics.engines.cpu.kernels.sums import FIELDS, LOSS, MASS, SECOND
 from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT32,
@@ -15,6 +15,7 @@ from fastmetrics.engines.cpu.rows import (
     INT32,
     INT64,
     SPAN_CELLS,
+    copies_for,
     count_spans,
     feed,
     feed_all,
@@ -27,13 +28,14 @@ from fastmetrics.engines.groups import Groups
 from fastmetrics.engines.terms import RowTerm
 
 _ALL_FLOAT64 = (FLOAT64,) * 3
+_WIDE_OUTPUTS = 24
 _FEW_GROUPS = 256  # up to here a span has many rows of a group, and merges them as it goes
 
 
 def _dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np.dtype, ...]:
     """The common pairs are read as they lie. Each is a compilation, so the rest are converted."""
     first, second = y.dtype, (y if p is None else p).dtype
-    if first == second == FLOAT64:
+    if first is second is FLOAT64:
         return _ALL_FLOAT64
     if first == second == INT64:
         return INT64, INT64, FLOAT64
@@ -43,13 +45,19 @@ def _dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np
     return first, second, FLOAT64 if weights is None or first != FLOAT32 else float_dtype(weights)
 
 
-def merge_sums(parts: Array, states: Array | None = None, places: Array | None = None) -> Array:
+def merge_sums(
+    parts: Array,
+    states: Array | None = None,
+    places: Array | None = None,
+    rows: Array | None = None,
+) -> Array:
     """Merge (parts, rows, fields) into (rows, FIELDS), or into `states` at distinct `places`."""
     merged = np.zeros((parts.shape[1], FIELDS)) if states is None else states
-    spans = count_spans(4 * parts.size)
-    map_spans(
-        lambda _, i, j: kernels.merge_sums(parts, places, i, j, merged), parts.shape[1], spans
-    )
+
+    def merge(_: int, start: int, stop: int) -> None:
+        kernels.merge_sums(parts, places, start, stop, merged, rows)
+
+    map_spans(merge, parts.shape[1], count_spans(parts.size + merged.size))
     return merged
 
 
@@ -75,12 +83,24 @@ def sum_terms(
         (y, p, weights),
         _dtypes(y, p, weights),
     )
+    settings: tuple[Any, ...] = parameter, constant
+    if outputs >= _WIDE_OUTPUTS and p is not None and y.flags.c_contiguous and p.flags.c_contiguous:
+        kernel, settings = kernels.across_kernel(loss, value), (parameter,)
     if y.size < 2 * SPAN_CELLS:
         state = np.zeros((outputs, FIELDS))
-        feed(kernel, arrays, dtypes, 0, len(y), state, parameter, constant)
+        feed(kernel, arrays, dtypes, 0, len(y), state, *settings)
         return state
-    parts = np.zeros((count_spans(y.size, 4 * FIELDS * outputs), outputs, FIELDS))
-    feed_spans(kernel, arrays, dtypes, parts, parameter, constant)
+    if outputs >= 64 and p is not None and y.flags.f_contiguous and p.flags.f_contiguous:
+        state = np.zeros((outputs, FIELDS))  # spans take whole columns, and so need no merging
+
+        def fill(_: int, start: int, stop: int) -> None:
+            own = (y[:, start:stop], p[:, start:stop], weights)
+            feed(kernel, own, dtypes, 0, len(y), state[start:stop], *settings)
+
+        map_spans(fill, outputs, min(count_spans(y.size), outputs // 2))
+        return state
+    parts = np.zeros((count_spans(y.size, 8 * FIELDS * outputs), outputs, FIELDS))
+    feed_spans(kernel, arrays, dtypes, parts, *settings)
     return merge_sums(parts)
 
 
@@ -98,19 +118,23 @@ def _sum_by_group(
         y, p = y.reshape(groups.count, -1).T, p if p is None else p.reshape(groups.count, -1).T
         return sum_terms(y, p, None, None, loss, value, parameter)[:, None]
     cells, (codes, code_dtype) = groups.count * outputs, group_codes(groups)
-    fields = 1 + (SECOND if value else WEIGHT if weights is None else MASS)
+    fields = 1 + (SECOND if value else LOSS if weights is None else MASS)
     spans, few = count_spans(y.size, fields * cells), groups.count <= _FEW_GROUPS
-    parts = np.zeros((spans, cells, FIELDS if few else fields))
+    parts, copies = np.zeros((spans, cells, FIELDS if few else fields)), copies_for(cells)
     kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
 
     def fill(span: int, start: int, stop: int) -> None:
-        tables = (np.zeros((cells, fields)), parts[span]) if few else (parts[span], None)
-        feed(kernel, (y, p, weights, codes), dtypes, start, stop, *tables, outputs, parameter)
+        tables = (
+            (np.zeros(cells * copies * fields), parts[span]) if few else (parts[span].ravel(), None)
+        )
+        settings = None if copies == 1 else copies, parameter
+        feed(kernel, (y, p, weights, codes), dtypes, start, stop, *tables, *settings)
 
     map_spans(fill, len(y), spans)
-    sums = merge_sums(parts).reshape(groups.count, outputs, FIELDS)
-    sums[..., ROWS] = groups.sizes[:, None]
-    return sums
+    own = np.ascontiguousarray(parts[..., :fields]) if value is None else parts
+    return merge_sums(
+        own, rows=groups.sizes if outputs == 1 else groups.sizes.repeat(outputs)
+    ).reshape(groups.count, outputs, FIELDS)
 
 
 def term_values(y: Array, p: Array | None, term: RowTerm, parameter: float) -> Array:

@@ -17,7 +17,7 @@ from fastmetrics.engines.cpu.kernels.primitives import (
     select,
     unsigned,
 )
-from fastmetrics.engines.cpu.kernels.views import code_at, part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import code_at, part, value_at
 
 NOT_A_LABEL = 2**62
 LARGEST_DIRECT_LABEL = 2**52  # every dtype's conversion keeps smaller labels exact
@@ -25,7 +25,6 @@ HIT, MISSED, FALSE_ALARM, _IGNORED = range(4)
 MARGIN_FIELDS = 4
 
 TILE_ROWS = 2048
-_STEP_ROWS = 256
 
 
 @helper_by_type
@@ -133,41 +132,39 @@ def count_cells(
     low: int,
     width: int,
     margins: bool,
+    copies: int | None,
 ) -> bool:
     """Add labels from `low` to ``low + width`` to the flat ``state[0]``.
 
     Each group has a (width, width) table there, or (width, MARGIN_FIELDS) with `margins`. Any
     second row of `state` takes the weights first, a stretch at a time, so that long sums keep
-    their digits.
+    their digits. Rows take turns among `copies` of a group's cells, a power of two.
     """
     cells, pending = state[0], state[len(state) - 1]
-    size = width * (MARGIN_FIELDS if margins else width)
-    count = len(cells) // size
-    firsts, seconds = stack_array(_STEP_ROWS, np.int64), stack_array(_STEP_ROWS, np.int64)
-    unflushed = 0
-    for first in range(start, stop, _STEP_ROWS):
-        last = min(first + _STEP_ROWS, stop)
-        ys, ps, ws = y[first:last], p[first:last], part(weights, first, last)
-        rows, largest, gs = len(ys), unsigned(0), part(groups, first, last)
-        for row in range(rows):
-            a, b = as_label(ys[row]) - low, as_label(ps[row]) - low
-            largest = max(largest, unsigned(a), unsigned(b))
-            base = np.int64(code_at(gs, row, count)) * size
-            firsts[row] = base + select(margins, MARGIN_FIELDS * a + (a != b), a * width + b)
-            seconds[row] = base + MARGIN_FIELDS * b + FALSE_ALARM + (a == b)
-        if largest >= unsigned(width):
-            return True
-        for side in range(1 + margins):
-            targets = seconds if side else firsts
-            for row in range(rows):
-                if weights is None:
-                    pending[unsigned(targets[row])] += 1
-                else:
-                    pending[unsigned(targets[row])] += value_at(ws, row) + 0.0
-        unflushed += rows
-        if len(state) > 1 and (last == stop or unflushed >= max(TILE_ROWS, len(cells))):
+    across, turns = unsigned(width), unsigned(value_at(copies, 0))
+    size = across * (unsigned(MARGIN_FIELDS) if margins else across)
+    count, step = len(cells) // np.int64(size * turns), max(TILE_ROWS, len(cells))
+    for first in range(start, stop, step):
+        last = min(first + step, stop)
+        ys, ps = part(y, first, last), part(p, first, last)
+        ws, gs = part(weights, first, last), part(groups, first, last)
+        for row in range(len(ys)):
+            a, b = unsigned(as_label(ys[row]) - low), unsigned(as_label(ps[row]) - low)
+            if a >= across or b >= across:
+                return True
+            base = code_at(gs, row, count)
+            if copies is not None:
+                base = base * turns + (unsigned(row) & (turns - unsigned(1)))
+            weight = cells.dtype.type(1 if weights is None else value_at(ws, row) + 0.0)
+            if margins:
+                pending[base * size + unsigned(MARGIN_FIELDS) * a + unsigned(a != b)] += weight
+                pending[
+                    base * size + unsigned(MARGIN_FIELDS) * b + unsigned(FALSE_ALARM + (a == b))
+                ] += weight
+            else:
+                pending[(base * across + a) * across + b] += weight
+        if len(state) > 1:
             _flush(pending, cells)
-            unflushed = 0
     return False
 
 

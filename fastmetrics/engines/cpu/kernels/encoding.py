@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastmetrics.engines.cpu.kernels.counts import TILE_ROWS, stray_bits
-from fastmetrics.engines.cpu.kernels.jit import Array, Out, kernel
+from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, kernel
 from fastmetrics.engines.cpu.kernels.primitives import bit_length, keep_scalar, unsigned
-from fastmetrics.engines.cpu.kernels.views import code_at, part
+from fastmetrics.engines.cpu.kernels.views import code_at, part, value_at
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 
@@ -59,10 +59,26 @@ def number_distinct(words: Array, slots: Out, firsts: Out, codes: Out) -> int:
 
 
 @kernel
-def count_offsets(y: Array, start: int, stop: int, sizes: Out, low: int) -> None:
-    """Count each integer's ``label - low``. The last of `sizes` takes those beyond it."""
-    for row in range(unsigned(start), unsigned(stop)):
-        sizes[min(unsigned(np.int64(y[row]) - low), unsigned(len(sizes) - 1))] += 1
+def count_offsets(
+    y: Array, offsets: OptionalOut, start: int, stop: int, sizes: Out, low: int, copies: int | None
+) -> None:
+    """Count each ``label - low`` in ``sizes[offset * copies]``, and write it to `offsets`.
+
+    The last offset takes those beyond it. Rows take turns among the `copies`, a power of two.
+    """
+    turns = unsigned(value_at(copies, 0))
+    last = unsigned(len(sizes)) // turns - unsigned(1)
+    for first in range(start, stop, TILE_ROWS):
+        ys = part(y, first, min(first + TILE_ROWS, stop))
+        for row in range(len(ys)):
+            offset = min(unsigned(np.int64(ys[row]) - low), last)
+            if copies is not None:
+                offset = offset * turns + (unsigned(row) & (turns - unsigned(1)))
+            sizes[offset] += 1
+        if offsets is not None:
+            written = part(offsets, first, first + len(ys))
+            for row in range(len(ys)):
+                written[row] = min(unsigned(np.int64(ys[row]) - low), last)
 
 
 @kernel

@@ -12,6 +12,7 @@ from fastmetrics.engines.cpu.kernels.primitives import (
     add_unordered,
     from_bits,
     max_unordered,
+    prefetch,
     select,
     to_bits,
     unsigned,
@@ -59,6 +60,7 @@ def _collect_runs(
     if weights is None:
         tallies, tally = stack_array(TILE_ROWS, np.int32), 0  # rows high, positives low
         for row in range(len(tile)):
+            prefetch(keys, stop + row)
             tally += (tile[row] & 1) + (1 << 16)
             tallies[unsigned(runs)] = tally
             runs += ends[row]
@@ -104,15 +106,22 @@ def _class_weights(
 
 @kernel
 def total_buckets(keys: Array, weights: Array | None, bounds: Array, totals: Out) -> None:
-    """Write each bucket's positive weight, negative weight and runs to ``totals[bucket]``."""
+    """Write each bucket's positive and negative weight to ``totals[bucket]``."""
+    for bucket in range(len(bounds) - 1):
+        found = _class_weights(keys, weights, bounds[bucket], bounds[bucket + 1])
+        totals[bucket, POSITIVE], totals[bucket, NEGATIVE] = found
+
+
+@kernel
+def count_runs(keys: Array, bounds: Array) -> int:
+    runs = 0
     for bucket in range(len(bounds) - 1):
         start, stop = bounds[bucket], bounds[bucket + 1]
-        runs = min(stop - start, 1)
         earlier, later = keys[start:stop], keys[start + 1 : stop]
+        runs += min(stop - start, 1)
         for row in range(len(later)):
             runs += (earlier[row] | 1) != (later[row] | 1)
-        totals[bucket, 0], totals[bucket, 1] = _class_weights(keys, weights, start, stop)
-        totals[bucket, 2] = runs
+    return runs
 
 
 @kernel
@@ -207,17 +216,19 @@ def trace_runs(
     weights: Array | None,
     bounds: Array,
     rows_above_zero: int,
+    positives: float,
+    negatives: float,
     true_positives: Out,
     false_positives: Out,
     scores: Out,
 ) -> int:
-    """Write each run's score, and the class weights from the first bucket down to it.
+    """Write each run's score, and the class weights down to it. Return the number of runs.
 
-    Return the number of runs.
+    `positives` and `negatives` weigh the rows above the first bucket.
     """
     tps, fps = stack_array(_TILE_POINTS, np.float64), stack_array(_TILE_POINTS, np.float64)
-    run_keys = stack_array(_TILE_POINTS, np.int64)
-    base, written = (0.0, 0.0), 0
+    run_keys = stack_array(_TILE_POINTS, keys.dtype)
+    base, written = (positives, negatives), 0
     for bucket in range(len(bounds) - 1):
         start, stop = bounds[bucket], bounds[bucket + 1]
         sorted_keys, ws = keys[start:stop], part(weights, start, stop)

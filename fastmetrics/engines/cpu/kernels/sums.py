@@ -13,7 +13,13 @@ from fastmetrics.engines.cpu.kernels.primitives import (
     to_bits,
     unsigned,
 )
-from fastmetrics.engines.cpu.kernels.views import code_at, column_part, part, stack_array, value_at
+from fastmetrics.engines.cpu.kernels.views import (
+    code_at,
+    column_part,
+    part,
+    stack_array,
+    value_at,
+)
 
 Term = Callable[[float, float, float], float]
 
@@ -25,8 +31,9 @@ LOSS, WEIGHT, MASS, ORIGIN, FIRST, SECOND, ROWS, SHIFT = range(FIELDS)
 
 TILE_ROWS = 2048
 _TILE_CELLS = 4096
-_MIN_TILE_ROWS = 64
+_MIN_TILE_ROWS = 256
 _STEP_ROWS = 256
+_GROUP_ROWS = 64  # so few that the next ones load while these are added
 
 
 @helper
@@ -40,7 +47,7 @@ def _absorb(
     mass: float,
 ) -> None:
     """Merge sums into `state`, moving both sides to a common origin."""
-    if mass != 0.0:
+    if mass != 0.0 and (origin != state[ORIGIN] or state[MASS] == 0.0):
         held = state[MASS]
         base = state[ORIGIN] if held != 0.0 else origin
         common = base + (origin - base) * (mass / (held + mass))
@@ -59,21 +66,31 @@ def _absorb(
 
 @helper
 def _absorb_part(state: Array, part: Array) -> None:
-    """`part` may stop after WEIGHT, which then is its mass too, or after any later field."""
+    """`part` may stop after LOSS, MASS, SECOND or any later field."""
     if len(part) > SECOND:
         _absorb(
             state, part[WEIGHT], part[LOSS], part[ORIGIN], part[FIRST], part[SECOND], part[MASS]
         )
     else:
-        state[LOSS], state[WEIGHT] = state[LOSS] + part[LOSS], state[WEIGHT] + part[WEIGHT]
-        state[MASS] += part[len(part) - 1]
+        for field in range(len(part)):
+            state[field] += part[field]
     if len(part) > ROWS:
         state[ROWS] += part[ROWS]
 
 
 @kernel
-def merge_sums(parts: Array, places: Array | None, start: int, stop: int, states: Out) -> None:
-    """Merge rows of ``parts[part, row, fields]``, in order, into ``states[places[row]]``."""
+def merge_sums(
+    parts: Array, places: Array | None, start: int, stop: int, states: Out, rows: Array | None
+) -> None:
+    """Merge rows of ``parts[part, row, fields]``, in order, into ``states[places[row]]``.
+
+    Parts that have not counted their `rows` are told them. Parts without weights weigh that much.
+    """
+    if rows is not None:
+        for row in range(start, stop):
+            states[row, ROWS] = size = rows[row]
+            if parts.shape[2] == 1:
+                states[row, WEIGHT] = states[row, MASS] = size
     for index in range(len(parts)):
         for row in range(start, stop):
             place = unsigned(row) if places is None else code_at(places, row, len(states))
@@ -103,7 +120,7 @@ def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
     ) -> None:
         outputs = state.shape[0]
         step = max(min(TILE_ROWS, _TILE_CELLS // outputs), _MIN_TILE_ROWS)
-        if y.strides[0] == y.itemsize:
+        if y.strides[0] == y.itemsize and (p is None or p.strides[0] == p.itemsize):
             step = TILE_ROWS
         for low in range(start, stop, step):
             high = min(low + step, stop)
@@ -143,6 +160,67 @@ def sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
     return add_sums
 
 
+@functools.cache
+def across_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
+    """As `sums_kernel`, for long contiguous rows: the inner loop runs across the outputs."""
+    centred, value_of = value is not None, value or loss
+
+    @kernel
+    @specialised
+    def add_sums_across(
+        y: Array,
+        p: Array,
+        weights: Array | None,
+        start: int,
+        stop: int,
+        state: Out,
+        parameter: float,
+    ) -> None:
+        totals, origins = stack_array(_STEP_ROWS, np.float64), stack_array(_STEP_ROWS, np.float64)
+        firsts, seconds = stack_array(_STEP_ROWS, np.float64), stack_array(_STEP_ROWS, np.float64)
+        for low in range(start, stop, _STEP_ROWS):
+            high, anchor, weight, mass = min(low + _STEP_ROWS, stop), low, 0.0, 0.0
+            for row in range(low, high):
+                anchor = row if mass == 0.0 else anchor  # a row that counts
+                weight, mass = weight + value_at(weights, row), mass + abs(value_at(weights, row))
+            for left in range(0, len(state), _STEP_ROWS):
+                right = min(left + _STEP_ROWS, len(state))
+                for attempt in range(2):
+                    ys, ps = part(y[anchor], left, right), part(p[anchor], left, right)
+                    for at in range(right - left):
+                        if centred and attempt:
+                            origins[at] += firsts[at] / mass
+                        elif centred:
+                            origins[at] = value_of(value_at(ys, at), value_at(ps, at), parameter)
+                        totals[at] = firsts[at] = seconds[at] = 0.0
+                    for row in range(low, high):
+                        ys, ps, w = (
+                            part(y[row], left, right),
+                            part(p[row], left, right),
+                            value_at(weights, row),
+                        )
+                        for at in range(right - left):
+                            a, b = value_at(ys, at), value_at(ps, at)
+                            totals[at] += w * loss(a, b, parameter)
+                            if centred:
+                                offset = value_of(a, b, parameter) - origins[at]
+                                firsts[at] += w * offset
+                                seconds[at] += w * offset * offset
+                    cancels = False  # as an outlier for an origin would
+                    for at in range(right - left):
+                        cancels |= firsts[at] * (firsts[at] / mass) > 0.99 * seconds[at] > 0.0
+                    if not cancels:
+                        break
+                for at in range(right - left):
+                    origin = origins[at] if centred else 0.0
+                    _absorb(
+                        state[left + at], weight, totals[at], origin, firsts[at], seconds[at], mass
+                    )
+                    state[left + at, ROWS] += high - low
+
+    return add_sums_across
+
+
 @helper
 def _add_moments(cell: Array, weight: float, loss: float, value: float) -> None:
     # The origin follows the first rows and the heavy ones, and catches up if the mean leaves it.
@@ -162,9 +240,10 @@ def _add_moments(cell: Array, weight: float, loss: float, value: float) -> None:
 
 @functools.cache
 def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
-    """As `sums_kernel`, but each row goes straight to its group's ``pending[group * outputs]``.
+    """As `sums_kernel`, but each row goes straight to its group's cells of `pending`.
 
-    That has only the fields in use. With `state`, it is merged there a stretch at a time, so that
+    That is flat for (groups, outputs, copies, the fields in use). Rows take turns among the copies.
+    With `state`, it is merged there a stretch at a time, so that
     long sums keep their digits.
     """
     centred, value_of = value is not None, value or loss
@@ -180,39 +259,47 @@ def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
         stop: int,
         pending: Out,
         state: OptionalOut,
-        outputs: int,
+        copies: int | None,
         parameter: float,
     ) -> None:
-        losses, values = stack_array(_STEP_ROWS, np.float64), stack_array(_STEP_ROWS, np.float64)
-        count, unmerged = len(pending) // outputs, 0
-        for low in range(start, stop, _STEP_ROWS):
-            high = min(low + _STEP_ROWS, stop)
+        losses = stack_array(_GROUP_ROWS, np.float64)
+        turns, across = unsigned(value_at(copies, 0)), unsigned(1 if y.ndim == 1 else y.shape[-1])
+        fields = unsigned(SECOND + 1 if centred else 1 if weights is None else MASS + 1)
+        count, unmerged = np.int64(unsigned(len(pending)) // (across * turns * fields)), 0
+        for low in range(start, stop, _GROUP_ROWS):
+            high = min(low + _GROUP_ROWS, stop)
             ws, gs = part(weights, low, high), part(groups, low, high)
-            for output in range(outputs):
+            for output in range(np.int64(across)):
                 ys, ps = (
                     column_part(y, low, high, output, 0.0),
                     column_part(p, low, high, output, 0.0),
                 )
                 for row in range(high - low):
-                    a, b = value_at(ys, row), value_at(ps, row)
-                    losses[row] = value_at(ws, row) * loss(a, b, parameter)
-                    if centred:
-                        values[row] = value_of(a, b, parameter)
+                    losses[row] = value_at(ws, row) * loss(
+                        value_at(ys, row), value_at(ps, row), parameter
+                    )
                 for row in range(high - low):
-                    cell = pending[code_at(gs, row, count) * unsigned(outputs) + unsigned(output)]
+                    place = code_at(gs, row, count) * across + unsigned(output)
+                    if copies is not None:
+                        place = place * turns + (unsigned(row) & (turns - unsigned(1)))
+                    cell = part(
+                        pending, np.int64(place * fields), np.int64(place * fields + fields)
+                    )
                     if centred:
-                        _add_moments(cell, value_at(ws, row), losses[row], values[row])
+                        own = value_of(value_at(ys, row), value_at(ps, row), parameter)
+                        _add_moments(cell, value_at(ws, row), losses[row], own)
                     else:
                         cell[LOSS] += losses[row]
-                        cell[WEIGHT] += value_at(ws, row)
                         if weights is not None:
+                            cell[WEIGHT] += value_at(ws, row)
                             cell[MASS] += abs(value_at(ws, row))
             unmerged += high - low
-            if state is not None and (high == stop or unmerged >= max(2 * TILE_ROWS, 128 * count)):
-                for index in range(len(pending)):
-                    _absorb_part(state[index], pending[index])
-                    for field in range(pending.shape[1]):
-                        pending[index, field] = 0.0
+            if state is not None and (high == stop or unmerged >= max(4 * TILE_ROWS, 256 * count)):
+                for index in range(0, len(pending), np.int64(fields)):
+                    cell = part(pending, index, index + np.int64(fields))
+                    _absorb_part(state[unsigned(index) // (fields * turns)], cell)
+                    for field in range(len(cell)):
+                        cell[field] = 0.0
                 unmerged = 0
 
     return add_group_sums
