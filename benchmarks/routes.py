@@ -17,7 +17,7 @@ import fastmetrics as fm
 from benchmarks import jobs
 from benchmarks.jobs import OURS, SKLEARN, Calls, Job
 
-ROWS = 10**7
+ROWS, BARE_READ = 10**7, "a bare read"
 PLAIN, ONE_CALL, UNGROUPED = "the plain call", "one call", "ungrouped"
 
 
@@ -132,6 +132,57 @@ def streamed_labels() -> Calls:
     }
 
 
+def mean_iou() -> Calls:
+    torch.manual_seed(0)
+    y, logits = torch.randint(19, (8, 512, 512)), torch.randn(8, 19, 512, 512)
+    y[:, :64] = y[torch.rand(y.shape) < 0.02] = 255
+
+    def theirs() -> float:
+        keep = y != 255
+        table = torch.bincount(19 * y[keep] + logits.max(1).indices[keep]).reshape(19, 19)
+        return (table.diag() / (table.sum(0) + table.sum(1) - table.diag())).mean().item()
+
+    options = {"kind": "logit", "ignore_index": 255}
+    return {
+        OURS: lambda: fm.evaluate(y, logits, "miou", **options).value("miou"),
+        "PyTorch": theirs,
+    }
+
+
+def perplexity(rows: int, classes: int) -> Calls:
+    torch.manual_seed(0)
+    y, logits, steps = (
+        torch.randint(classes, (rows,)),
+        torch.randn(rows, classes),
+        2048 // rows * 16 - 15,
+    )
+    y[: rows // 5] = -100
+
+    def ours() -> float:
+        stream = fm.Accumulator("perplexity", kind="logit", ignore_index=-100)
+        for _ in range(steps):
+            stream.update(y, logits)
+        return stream.result().value("perplexity")
+
+    def theirs() -> float:
+        loss, count = torch.zeros((), dtype=torch.float64), torch.zeros((), dtype=torch.int64)
+        for _ in range(steps):
+            loss += torch.nn.functional.cross_entropy(logits, y, reduction="sum")
+            count += (y != -100).sum()
+        return (loss / count).exp().item()
+
+    return {OURS: ours, "PyTorch": theirs}
+
+
+def binned_auc(dtype: str) -> Calls:
+    y, scores = jobs.binary(ROWS)
+    scores = scores.astype(dtype)
+    return {
+        OURS: lambda: fm.evaluate(y, scores, "roc_auc", exact=False).value("roc_auc"),
+        BARE_READ: jobs.bare_read(y, scores),
+    }
+
+
 def all_jobs() -> Iterator[Job]:
     def job(
         name: str, others: tuple[str, ...], target: float, *call: Any, tolerance: Any = 1e-6
@@ -219,3 +270,10 @@ def all_jobs() -> Iterator[Job]:
         1 / 3,
         streamed_labels,
     )
+    yield job("mean IoU of 8 x 19 x 512 x 512 logits, one label ignored", ("PyTorch",), 6, mean_iou)
+    for rows, classes in ((32, 10), (2048, 32_000)):
+        name = f"perplexity, update from {rows:,} x {classes:,} logits, a fifth ignored"
+        yield job(name, ("PyTorch",), 2, perplexity, rows, classes, tolerance=1e-4)
+    for dtype in ("float32", "float64"):
+        name = f"AUC with exact=False, 1e7 {dtype}"
+        yield job(name, (BARE_READ,), 1 / 3, binned_auc, dtype, tolerance=None)

@@ -58,6 +58,29 @@ def billion_rows() -> Lines:
     )
 
 
+def ranking_streams() -> Lines:
+    rng, stream = np.random.default_rng(0), fm.Accumulator(["auc", "pr_auc"], exact=False)
+    for _ in range(1000):
+        y = rng.random(10**6, np.float32) < 0.3
+        stream.update(y, rng.standard_normal(10**6, np.float32) + y)
+    bound = max(record["error_bound"] for record in stream.result())
+    yield (
+        "AUC and average precision of 1e9 scores, `exact=False`",
+        f"{size(_resident_peak())} resident; error bound {bound:.1e}",
+        "under 200 MB",
+    )
+    y, scores = jobs.binary(10**7)
+    batches = list(zip(np.split(y, 1000), np.split(scores.astype(np.float32), 1000), strict=True))
+
+    def exact() -> Any:
+        stream = fm.Accumulator("roc_auc")
+        return [stream.update(*batch) for batch in batches][-1].result()
+
+    exact()
+    found = f"{jobs.peak_bytes(exact) / len(y):.1f} bytes a row"
+    yield "peak of an exact AUC stream, 1e7 float32 scores that partly repeat", found, "20"
+
+
 def growth() -> Lines:
     data = {
         "f1_score": lambda n: jobs.classes(n, 2),

@@ -50,6 +50,7 @@ from fastmetrics.metrics.probabilities import (
     d2_log_loss_score,
     hinge_loss,
     log_loss,
+    perplexity,
     top_k_accuracy_score,
 )
 from fastmetrics.metrics.ranking import average_precision_score, roc_auc_score
@@ -86,6 +87,7 @@ __version__ = "0.1.0"
 _LAZY = {
     "Accumulator": "evaluation.accumulator",
     "evaluate": "evaluation.evaluate",
+    "get_metric_names": "evaluation.names",
     "Results": "evaluation.results",
     "bootstrap": "inference.bootstrap",
     "compare": "inference.bootstrap",
@@ -109,6 +111,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from fastmetrics.evaluation.accumulator import Accumulator
     from fastmetrics.evaluation.evaluate import evaluate
+    from fastmetrics.evaluation.names import get_metric_names
     from fastmetrics.evaluation.results import Results
     from fastmetrics.inference.bootstrap import bootstrap, compare
     from fastmetrics.inference.classical import delong_interval, delong_test, mcnemar_test
@@ -165,6 +168,7 @@ __all__ = [
     "f1_score",
     "false_positive_rate",
     "fbeta_score",
+    "get_metric_names",
     "get_num_threads",
     "get_scorer",
     "get_scorer_names",
@@ -192,6 +196,7 @@ __all__ = [
     "multilabel_confusion_matrix",
     "ndcg_score",
     "negative_predictive_value",
+    "perplexity",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",

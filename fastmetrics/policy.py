@@ -23,6 +23,7 @@ class TablePolicy:
     """A context. `left_out` is the last average's count of such parts, and what they are."""
 
     left_out: tuple[Values, str] | None = None
+    classes: Values = None  # those of the last values by class
 
     def __enter__(self) -> Self:
         self._token = _active.set(self)
@@ -56,3 +57,9 @@ def leave_out(count: Values, part: str) -> None:
     """Record that an average lacks `count` of a `part`: a class, a label or a row."""
     if (policy := _active.get()) is not None:
         policy.left_out = count, part
+
+
+def name_classes(classes: Values) -> None:
+    """Record which class each value is for. None numbers them."""
+    if (policy := _active.get()) is not None:
+        policy.classes = classes

@@ -4,6 +4,7 @@ The options are those of `evaluate`. `TABLES` gives a route's whole table, and `
 """
 
 import functools
+import json
 import pickle
 import re
 import warnings
@@ -68,6 +69,18 @@ def _merged(metric, y, p, weights=None, **options):
     return rest.merge(first).result()
 
 
+def _resumed(metric, y, p, weights=None, **options):
+    """Batches so small that most are staged, with a checkpoint half way."""
+    step = max(len(y) // 12, 1)
+    batches = [slice(low, low + step) for low in range(0, len(y), step)] or [slice(0)]
+    first, second = batches[: len(batches) // 2], batches[len(batches) // 2 :]
+    saved = json.dumps(_filled(first, metric, y, p, weights, options).state_dict(), allow_nan=False)
+    stream = fm.Accumulator(metric, **options).load_state_dict(json.loads(saved))
+    for rows in second:
+        stream.update(take(y, rows), take(p, rows), sample_weight=take(weights, rows))
+    return stream.result()
+
+
 def lazy(data, parts=2):
     if isinstance(data, pa.DictionaryArray) and not data.type.ordered:
         data = data.dictionary_decode()  # pandas has no missing category
@@ -103,6 +116,7 @@ TABLES = {
     "groups": _grouped,
     "stream": _streamed,
     "merge": _merged,
+    "resumed": _resumed,
     "dask": _partitioned,
     "bootstrap": _bootstrapped,
     "compare": _compared,

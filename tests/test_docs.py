@@ -13,7 +13,23 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+LOOPS = "training-loops.md"
+
+
+@pytest.mark.processes
+@pytest.mark.filterwarnings("ignore:::(lightning|transformers|torch|accelerate)")
+def test_training_loops(tmp_path, monkeypatch):
+    pytest.importorskip("lightning")
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(EXAMPLES[LOOPS]), LOOPS, "exec"), names := {})
+    saved = names["torch"].load("run.ckpt", weights_only=True)["scores"]
+    assert saved["rows"] == 16 * 14 * 16
+    resumed = names["Segmenter"].load_from_checkpoint("run.ckpt").scores
+    assert resumed.state_dict() == saved
+    assert "miou" in (tmp_path / "logs/lightning_logs/version_0/metrics.csv").read_text()
+
+
+@pytest.mark.parametrize("page", [k for k, blocks in EXAMPLES.items() if blocks and k != LOOPS])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")

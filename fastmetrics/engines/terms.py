@@ -11,11 +11,11 @@ from collections.abc import Callable
 from math import sqrt
 from typing import NamedTuple
 
-from fastmetrics.engines.cpu.kernels.elementary import exp, log, log_of_normal
+from fastmetrics.engines.cpu.kernels.elementary import exp, log, log_of_normal, log_one_plus
 from fastmetrics.engines.cpu.kernels.jit import helper as term
 from fastmetrics.engines.cpu.kernels.primitives import multiply_add, select
 
-__all__ = ["exp", "log", "log_of_normal", "multiply_add", "select", "sqrt", "term"]
+__all__ = ["exp", "log", "log_of_normal", "log_one_plus", "multiply_add", "select", "sqrt", "term"]
 
 RowTerm = Callable[[float, float, float], float]  # of the truth, the prediction and a parameter
 RunTerm = Callable[[float, float, float, float, float, float, float], float]
@@ -81,6 +81,8 @@ class Statistic(NamedTuple):
     parameter: float = 0.0
     largest: bool = False  # combine by the maximum, from 0, in place of the sum
     uses_totals: bool = True  # False spares resamples a pass, and gives the term no totals
+    # Where breaking a tie of positives can lower it: a term that bounds it below, for such a run.
+    lowest: RunTerm | None = None
 
 
 @term
@@ -102,3 +104,10 @@ def absolute(y: float, p: float, offset: float) -> float:
 @term
 def pinball(y: float, p: float, alpha: float) -> float:
     return (y - p) * select(y >= p, alpha, alpha - 1.0)
+
+
+@term
+def sigmoid(y: float, p: float, _: float) -> float:
+    """The probability that the logit p stands for."""
+    odds = exp(-abs(p))
+    return select(p >= 0.0, 1.0, odds) / (1.0 + odds)

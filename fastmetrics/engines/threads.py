@@ -3,6 +3,7 @@
 It hands out tasks many times faster than `ThreadPoolExecutor`, which a call of 100 µs notices.
 """
 
+import functools
 import numbers
 import os
 import queue
@@ -22,8 +23,8 @@ def set_num_threads(n: int | None) -> None:
     Parameters
     ----------
     n : int or None
-        At least 1. None restores the default: the least of the CPUs available,
-        ``NUMBA_NUM_THREADS`` and ``OMP_NUM_THREADS``.
+        At least 1. None restores the default: the least of the CPUs available, a container's
+        CPU quota, ``NUMBA_NUM_THREADS`` and ``OMP_NUM_THREADS``.
 
     Examples
     --------
@@ -38,6 +39,14 @@ def set_num_threads(n: int | None) -> None:
     _chosen = None if n is None else int(n)
 
 
+@functools.cache
+def _quota() -> int:
+    """The CPUs that a container allows. Only a call large enough for threads asks for it."""
+    import joblib
+
+    return joblib.cpu_count()
+
+
 def get_num_threads() -> int:
     """Return how many threads each call may use. See `set_num_threads`.
 
@@ -49,7 +58,7 @@ def get_num_threads() -> int:
     if _chosen is not None:
         return _chosen
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = count or 1
+    count = min(count or 1, _quota())
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         limit = os.environ.get(variable, "").partition(",")[0].strip()
         if limit.isdecimal() and int(limit) > 0:

@@ -1,19 +1,23 @@
 """Exact metrics over a stream of batches."""
 
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.evaluation.models import read_truth, survey_models
+from fastmetrics.evaluation import saved
+from fastmetrics.evaluation.models import UNNAMED, named, read_truth, survey_models
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import Results
+from fastmetrics.evaluation.squeezed import Shapes, unsqueezed
 from fastmetrics.evaluation.streams import Stream
 from fastmetrics.evaluation.summaries import conclude
+from fastmetrics.inputs.positions import Positions
 from fastmetrics.inputs.reading import Settings
 
 _ALIVE: "weakref.WeakSet[Accumulator]" = weakref.WeakSet()
@@ -33,11 +37,14 @@ class Accumulator:
     """Metrics over rows that arrive in batches, equal to `evaluate` on all of them at once.
 
     It takes `evaluate`'s options, and any metric but your own functions. Counts and sums take
-    constant memory; ranking metrics keep each score; medians, quantile D² and RAE keep rows.
+    constant memory, and so do ranking metrics with ``exact=False``; otherwise those keep each
+    score. Medians, quantile D² and RAE keep rows.
 
     - ``update(y_true, predictions, *, by=None, sample_weight=None)`` adds a batch.
+    - ``result()`` gives the `Results` so far, and ``reset()`` forgets them.
     - ``merge(other)`` adds the rows of an accumulator with the same settings.
-    - ``result()`` gives the `Results` so far.
+    - ``gathered(group=None)`` gives a new one with the rows of all `torch.distributed` ranks.
+    - ``state_dict()`` and ``load_state_dict(state)`` save and restore it, across releases.
 
     A call that fails or is interrupted changes nothing. It pickles, within one version.
 
@@ -58,20 +65,34 @@ class Accumulator:
         pos_label: Any = None,
         threshold: float | None = None,
         kind: str | None = None,
+        ignore_index: Any = None,
+        class_axis: int | None = None,
+        exact: bool = True,
     ) -> None:
-        requests = Requests(metrics, Settings.checked(labels, pos_label, threshold, kind))
+        options = labels, pos_label, threshold, kind, ignore_index, class_axis, exact
+        requests = Requests(metrics, Settings.checked(*options))
         requests.require_mergeable()
         self.__setstate__(Stream(requests))
 
     def __getstate__(self) -> Stream:
-        return self._stream._replace(held=self._stream.held and self._stream.held.copied())
+        return self._settled().detached()
 
     def __setstate__(self, stream: Stream) -> None:
         self._stream, self._lock = stream, threading.RLock()
+        self._shapes: Shapes | None = None
+        self._positions: Positions | None = None
         _ALIVE.add(self)
 
     def __repr__(self) -> str:
-        return f"<Accumulator of {self._stream.requests.names} over {self._stream.rows:,} rows>"
+        stream = self._stream
+        rows = stream.rows + (stream.stage.rows if stream.stage else 0)
+        return f"<Accumulator of {stream.requests.names} over {rows:,} rows>"
+
+    def _settled(self) -> Stream:
+        """The stream, with no rows left on its stage."""
+        with self._lock:
+            self._stream = stream = self._stream.flushed()
+            return stream._replace(stage=None)
 
     def update(
         self,
@@ -83,44 +104,94 @@ class Accumulator:
     ) -> Self:
         """Add a batch, which may be empty. Its arrays may be reused as soon as this returns."""
         with self._lock:
-            stream = self._stream
-            requests, (known, classes, _) = stream.requests, stream.outline or ((), None, None)
-            truth = read_truth(
-                y_true,
-                predictions,
-                requests.has_classes,
-                classes,
-                by=by,
-                sample_weight=sample_weight,
-            )
-            requests.require_weights_allowed(truth.weights)
-            models = survey_models(
-                truth, predictions, requests.settings, requests.has_classes, known
-            )
-            if truth.rows:
-                self._stream = stream.with_batch(truth, models)
+            stage, is_pair = self._stream.stage, by is sample_weight is None
+            if not (is_pair and stage and stage.pairs and stage.take_pair(y_true, predictions)):
+                self._add(y_true, predictions, by, sample_weight)
         return self
+
+    def _add(self, y_true: Any, predictions: Any, by: Any, sample_weight: Any) -> None:
+        y_true, given, (by, sample_weight) = unsqueezed(
+            y_true, named(predictions), (by, sample_weight), self._shapes
+        )
+        predictions = given if isinstance(predictions, Mapping) else given[UNNAMED]
+        stream = self._stream
+        requests, (known, classes, _) = stream.requests, stream.outline or ((), None, None)
+        reading = requests.settings, requests.has_classes
+        truth = read_truth(
+            y_true, predictions, *reading, classes, self._positions, by, sample_weight
+        )
+        requests.require_weights_allowed(truth.weights)
+        models = survey_models(truth, predictions, *reading, known)
+        if truth.rows:
+            shapes = self._shapes or Shapes.of(y_true, given)
+            self._stream = stream.with_batch(truth, models)
+            self._shapes, self._positions = shapes, truth.positions and truth.positions.remembered()
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of `other`, which stays as it is."""
         if not isinstance(other, Accumulator):
             raise InvalidArgumentError(f"Only an Accumulator merges, not a {type(other).__name__}.")
-        ours, theirs = self._stream.requests, other._stream.requests
-        for what, mine, yours in (
-            ("metrics", *({r.name: r.identity for r in each.items} for each in (ours, theirs))),
-            ("settings", ours.settings, theirs.settings),
-        ):
-            if mine != yours:
-                raise ValueError(
-                    f"These accumulators can't merge: their {what} are {mine} and {yours}."
-                )
+        requests, theirs = self._stream.requests, other._stream.requests
+        if fault := saved.differences(saved.described(requests), saved.described(theirs)):
+            raise ValueError(f"These accumulators can't merge: {fault}.")
+        added = other._settled().for_requests(requests)
         with self._lock:
-            self._stream = self._stream.merged(other._stream)
+            self._settled()
+            self._stream = self._stream.merged(added)
         return self
 
     def result(self) -> Results:
         """The metrics over all rows so far. The stream can go on afterwards."""
-        stream = self._stream
+        stream = self._settled()
         if (summary := stream.summary()) is None:
             raise ValueError("The accumulator has no rows yet. Call update first.")
         return conclude(summary, stream.requests).warned()
+
+    def reset(self) -> Self:
+        """Forget all rows, as before the next epoch. The metrics and settings stay."""
+        return self._restart(Stream(self._stream.requests))
+
+    def _restart(self, stream: Stream) -> Self:
+        with self._lock:
+            self._stream, self._shapes, self._positions = stream, None, None
+        return self
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state as dictionaries, lists, strings and numbers, which later releases also load.
+
+        ``torch.load(weights_only=True)`` and `json` take it.
+        """
+        return saved.save(self._settled())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> Self:
+        """Take the rows of a saved accumulator with the same settings, in place of any here."""
+        return self._restart(saved.load(state, self._stream.requests))
+
+    def gathered(self, group: Any = None) -> "Accumulator":
+        """A new accumulator with the rows of every rank of a `torch.distributed` group.
+
+        All ranks must call it, and each gets the same. In a lone process it gives a copy.
+        """
+        whole, requests = Accumulator.__new__(Accumulator), self._stream.requests
+        stream, ranks = Stream(requests), sys.modules.get("torch.distributed")
+        if ranks is None or not (ranks.is_available() and ranks.is_initialized()):
+            stream = self.__getstate__()
+        else:
+            for state in _of_every_rank(self.state_dict, ranks, group):
+                stream = stream.merged(saved.load(state, requests))
+        whole.__setstate__(stream)
+        return whole
+
+
+def _of_every_rank(make: Callable[[], Any], ranks: Any, group: Any) -> list[Any]:
+    """A rank that fails still takes part, or the others would wait for it for ever."""
+    try:
+        own = make(), None
+    except Exception as error:
+        own = None, str(error)
+    found: list[Any] = [None] * ranks.get_world_size(group)
+    ranks.all_gather_object(found, own, group)
+    for rank, (_, fault) in enumerate(found):
+        if fault is not None:
+            raise ValueError(f"On rank {rank}: {fault}")
+    return [state for state, _ in found]

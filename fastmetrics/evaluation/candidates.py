@@ -46,7 +46,8 @@ def _score(
         true, predicted = (set(each.values.tolist()) for each in (long.survey, batch.predicted))
         if predicted - true:
             return None
-    return batch.reading, apply_formulas(requests, fill(batch, requests), True)
+    columns = apply_formulas(requests, fill(batch, requests), True)
+    return None if any(each.classes for each in columns) else (batch.reading, columns)
 
 
 def score_stacked(
@@ -55,6 +56,7 @@ def score_stacked(
     """The models that suit stacking, and the reading of one. Any with a fault is left out."""
     scored: dict[Any, list[Column]] = {}
     suits = truth.rows <= MAX_ROWS and truth.survey.numeric and not truth.survey.columns
+    suits = suits and requests.settings.exact and not truth.of_logits
     if not suits or not all(request.definition for request in requests.items):
         return scored, None
     by_dtype, reading = collections.defaultdict(list), None
@@ -83,4 +85,4 @@ def score_stacked(
 def _by_model(column: Column, groups: int) -> Iterator[Column]:
     values = column.values.reshape(-1, groups)
     notes = itertools.repeat(None) if column.notes is None else column.notes.reshape(-1, groups)
-    return map(Column._make, zip(values, notes, strict=False))
+    return map(Column, values, notes)

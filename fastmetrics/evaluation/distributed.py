@@ -51,7 +51,12 @@ class _Reader(NamedTuple):
         models = {key[0]: data for key, data in part.items() if isinstance(key, tuple)}
         data, beside = models if self.is_mapping else models[UNNAMED], ("by", "sample_weight")
         truth = read_truth(
-            part["y_true"], data, self.has_classes, self.classes, **{k: part.get(k) for k in beside}
+            part["y_true"],
+            data,
+            self.settings,
+            self.has_classes,
+            self.classes,
+            **{k: part.get(k) for k in beside},
         )
         return truth, survey_models(truth, data, self.settings, self.has_classes, self.models)
 

@@ -24,7 +24,11 @@ SHARED_PARAMETERS = {
     "labels": "The classes, where the truth may lack some or a matrix's columns need naming.",
     "pos_label": "The positive class. Needed unless labels are within {0, 1} or {-1, 1}.",
     "threshold": "A score from here up is positive. The default, 0.5, is for scores in [0, 1].",
-    "kind": '"label", "score" or "value", if the predictions leave a doubt.',
+    "kind": '"label", "score" or "value", if the predictions leave a doubt; or "logit", for '
+    "scores that a softmax or a sigmoid turns into probabilities.",
+    "ignore_index": "A value of `y_true`, such as -100 or 255, whose rows are left out.",
+    "class_axis": "The axis of the predictions that has the classes, where several could.",
+    "exact": "False ranks scores by fixed bins, and gives each area an ``error_bound``.",
 }
 
 
@@ -47,6 +51,9 @@ def evaluate(
     pos_label: Any = None,
     threshold: float | None = None,
     kind: str | None = None,
+    ignore_index: Any = None,
+    class_axis: int | None = None,
+    exact: bool = True,
 ) -> Results:
     """Score any number of models on any number of metrics and groups, filling each state once.
 
@@ -62,14 +69,9 @@ def evaluate(
     old     0.7500  0.5000
     new     1.0000  1.0000
     """
-    requests = (
-        None if metrics is None else requests_for(metrics, labels, pos_label, threshold, kind)
-    )
-    settings = (
-        Settings.checked(labels, pos_label, threshold, kind)
-        if requests is None
-        else requests.settings
-    )
+    options = labels, pos_label, threshold, kind, ignore_index, class_axis, exact
+    requests = None if metrics is None else requests_for(metrics, *options)
+    settings = Settings.checked(*options) if requests is None else requests.settings
     in_memory = type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
     if not in_memory and _uses_dask(y_true, by, sample_weight, *named(predictions).values()):
         from fastmetrics.evaluation.distributed import evaluate_on_dask

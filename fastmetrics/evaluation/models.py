@@ -5,17 +5,29 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastmetrics.basics import Array
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.requests import Requests
+from fastmetrics.evaluation.results import UNNAMED as UNNAMED
 from fastmetrics.inputs.arrays import refuse_weightless
 from fastmetrics.inputs.columns import classes_by_name
+from fastmetrics.inputs.containers import is_sparse, unwrap
 from fastmetrics.inputs.frames import column_names, frame_columns, require_one_order
-from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Reading, Settings, decide, is_regression
+from fastmetrics.inputs.positions import Positions, find_positions
+from fastmetrics.inputs.reading import (
+    LABEL,
+    LOGIT,
+    SCORE,
+    VALUE,
+    Reading,
+    Settings,
+    decide,
+    is_regression,
+)
 from fastmetrics.inputs.surveys import Survey
 from fastmetrics.inputs.tables import TableBatch, Truth
 from fastmetrics.states.counts import count_classes
 
-UNNAMED = "model"
 _LABELS = Reading(LABEL)
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -75,14 +87,14 @@ def holds_models(truth: Truth, frame: Any, settings: Settings, has_classes: bool
     if not has_classes or truth.survey.fractions:
         return True
     survey, classes = truth.beside(frame), settings.with_labels(truth.survey.values)
-    if survey.normalised or not survey.numeric:
+    if (survey.normalised and not truth.of_logits) or not survey.numeric:
         return not survey.numeric
     if (labels := classes_by_name(headers, classes, "y_pred")) is None:
         return True
     numbered = labels.dtype != object and set(map(str, headers)) != set(map(str, labels))
     if (
         numbered
-        and settings.kind != SCORE
+        and settings.kind not in (SCORE, LOGIT)
         and (not survey.fractions or (len(labels) == 2 and survey.in_unit))
     ):
         raise ValueError(
@@ -167,16 +179,21 @@ def default_metrics(truth: Survey, models: Mapping[Any, Survey], settings: Setti
 def read_truth(
     y_true: Any,
     predictions: Any,
-    has_classes: bool,
-    earlier: Any = None,
+    settings: Settings,
+    has_classes: bool | None,
+    earlier: Array | None = None,
+    positions: Positions | None = None,
     by: Any = None,
     sample_weight: Any = None,
     **beside: Any,
 ) -> Truth:
-    """`beside` has any other columns whose rows must pair up."""
-    if beside or not (
-        type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
-    ):
+    """`beside` has any other columns whose rows must pair up.
+
+    `has_classes` is None while no metric has said. `earlier` has the classes of a stream's earlier
+    batches, and `positions` those of the last one.
+    """
+    is_bare = type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
+    if beside or not is_bare:
         models = {
             f"the predictions of {name!r}": data
             for name, data in named(predictions).items()
@@ -185,7 +202,21 @@ def read_truth(
         require_one_order(
             {"y_true": y_true, **models, "by": by, "sample_weight": sample_weight, **beside}
         )
-    return Truth(y_true, by, sample_weight, has_classes, earlier)
+    found, chosen = None, settings.ignore_index is not None or settings.class_axis is not None
+    is_frame = not is_bare and frame_columns(y_true) is not None
+    if chosen or not (is_frame or getattr(y_true, "ndim", 0) == 1):
+        column = y_true if is_sparse(y_true) else unwrap(y_true, "y_true")
+        given = list(named(predictions).values())
+        found = find_positions(column, given, sample_weight, settings, has_classes, positions)
+        y_true = y_true if is_frame and found is None else column
+    if found is not None:
+        y_true = found.of_truth(y_true)
+        sample_weight = None if sample_weight is None else found.of_weights(sample_weight)
+        by = None if by is None or not found.rows else found.of_keys(by, "by")
+    has_classes = settings.kind != VALUE if has_classes is None else has_classes
+    truth = Truth(y_true, by, sample_weight, has_classes, earlier)
+    truth.positions, truth.of_logits = found, settings.kind == LOGIT
+    return truth
 
 
 def prepare(
@@ -196,9 +227,10 @@ def prepare(
         metrics if metrics is None or type(metrics) is Requests else Requests(metrics, settings)
     )
     has_classes = settings.kind != VALUE if requests is None else requests.has_classes
-    truth = read_truth(y_true, predictions, has_classes, **beside)
+    truth = read_truth(y_true, predictions, settings, requests and has_classes, **beside)
     if not truth.rows:
-        raise ValueError("y_true is empty. A metric needs a row or more.")
+        left = " but for the rows that ignore_index marks" * (settings.ignore_index is not None)
+        raise ValueError(f"y_true is empty{left}. A metric needs a row or more.")
     if not truth.has_weight:
         refuse_weightless()
     models = survey_models(

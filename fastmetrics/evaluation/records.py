@@ -102,7 +102,11 @@ def footnotes(records: list[dict[str, Any]]) -> list[str]:
     """Each note once, after the first place that has it."""
     places: dict[str, list[str]] = {}
     for record in filter(lambda each: each.get("note"), records):
-        where = (record[key] for key in ("model", "other", "metric", "group") if key in record)
+        where = (
+            record[key]
+            for key in ("model", "other", "metric", "class", "group")
+            if record.get(key) is not None
+        )
         places.setdefault(record["note"], []).append(", ".join(map(printable, where)))
     return [
         f"{where[0]}{f' and {len(where) - 1} more' * (len(where) > 1)}: {note}"

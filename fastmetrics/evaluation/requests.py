@@ -1,6 +1,5 @@
 """Turns the `metrics` argument (names, functions, partials) into plans, and shares their states."""
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -11,12 +10,13 @@ import numpy as np
 
 from fastmetrics.basics import cached
 from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.evaluation.names import look_up
 from fastmetrics.inputs.positives import TablesPositive, default_positive
-from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Settings
+from fastmetrics.inputs.reading import LABEL, LOGIT, SCORE, VALUE, Settings
+from fastmetrics.inputs.staging import Needs
 from fastmetrics.metrics.definition import (
     ANY,
     LISTS,
-    METRIC_NAMES,
     METRICS,
     NEITHER,
     VALUES,
@@ -27,26 +27,6 @@ from fastmetrics.states.calls import Called
 from fastmetrics.states.state import State
 
 _CONSTANTS = frozenset([type(None), str, int, float, bool])
-_SHORT_FOR = {
-    "auc": "roc_auc",
-    "ap": "average_precision",
-    "mcc": "matthews_corrcoef",
-    "mae": "mean_absolute_error",
-    "mse": "mean_squared_error",
-    "rmse": "root_mean_squared_error",
-}
-
-
-def refuse_name(name: Any, known: Iterable[str], what: str = "metric") -> InvalidArgumentError:
-    known = list(known)
-    nearest = [each for each in known if each.removeprefix("neg_") == _SHORT_FOR.get(name, name)]
-    nearest = nearest or difflib.get_close_matches(str(name).lower(), known, n=3, cutoff=0.5)
-    hint = (
-        f"Did you mean {' or '.join(map(repr, nearest))}?"
-        if nearest
-        else "See the list of metrics."
-    )
-    return InvalidArgumentError(f"There is no {what} named {name!r}. {hint}")
 
 
 def definition_of(function: Any) -> Metric | None:
@@ -56,13 +36,7 @@ def definition_of(function: Any) -> Metric | None:
 
 def _resolve(metric: Any) -> tuple[Metric | None, dict[str, Any]]:
     if isinstance(metric, str):
-        if metric.removeprefix("neg_") in METRIC_NAMES and metric not in METRIC_NAMES:
-            raise InvalidArgumentError(
-                f"Values keep their natural sign here: write {metric[4:]!r}, not {metric!r}."
-            )
-        if metric not in METRIC_NAMES:
-            raise refuse_name(metric, METRIC_NAMES)
-        return METRIC_NAMES[metric][0], dict(METRIC_NAMES[metric][1])
+        return look_up(metric)
     if not callable(metric):
         raise InvalidArgumentError(f"metrics holds {metric!r}. A metric is a name or a function.")
     if hasattr(metric, "_score_func"):
@@ -187,15 +161,29 @@ class Requests:
         self.settings = functools.reduce(_with_column_labels, self.items, settings)
         self.wants = frozenset(request.takes.kind for request in self.items)
         self.has_classes = self.wants != {VALUE}
+        for request in self.items if settings.kind == LOGIT else ():
+            if request.definition and request.takes == VALUES:
+                raise InvalidArgumentError(
+                    f'{request.name} is for regression, but kind="logit" is for classes. '
+                    "For the squared error of probabilities, ask for brier_score."
+                )
         on_labels = LABEL in self.wants and SCORE not in self.wants and settings.threshold is None
         self.counts_first = on_labels and settings.kind in (None, LABEL)
         self.states: list[State] = []
-        self.slots = [[self._slot(state) for state in each.plan.states] for each in self.items]
+        self.slots = [
+            [self._slot(state.under(settings)) for state in each.plan.states] for each in self.items
+        ]
         self.scans = frozenset(field for state in self.states for field in state.scans)
 
     @cached
     def described(self) -> list[MetricInfo]:
         return [MetricInfo(r.name, r.direction, r.definition and r.identity) for r in self.items]
+
+    @cached
+    def needs(self) -> Needs:
+        scans = self.scans - {"sums"} if self.settings.kind == LOGIT else self.scans
+        whole = any(state.needs_matrix for state in self.states)
+        return Needs(None if whole else scans, tuple(x for s in self.states for x in s.limits()))
 
     @cached
     def task_on_values(self) -> str:

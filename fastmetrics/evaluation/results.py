@@ -1,12 +1,14 @@
 """Values by model, metric and group."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastmetrics.basics import Array, cached
 from fastmetrics.errors import InvalidArgumentError
+from fastmetrics.evaluation.names import refuse_name
 from fastmetrics.evaluation.records import (
     SHOWN_ROWS,
     Records,
@@ -15,10 +17,11 @@ from fastmetrics.evaluation.records import (
     omitted,
     printable,
 )
-from fastmetrics.evaluation.requests import MetricInfo, Request, refuse_name
+from fastmetrics.evaluation.requests import MetricInfo, Request
 from fastmetrics.inputs.groups import Keys
 from fastmetrics.policy import undefined
 
+UNNAMED = "model"  # of predictions that came without a name
 UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
 
 
@@ -57,10 +60,11 @@ class Results(Records):
 
     `to_records()` gives dictionaries with the keys ``model``, ``metric``, ``value`` and ``n``
     (rows), ``group`` when there are groups, and ``note`` when an average left out any part.
-    `bootstrap` adds ``low``, ``high``,
-    ``standard_error``, ``method``, ``n_undefined`` and ``note``. `to_pandas()` gives the same as
-    a frame, and `value()` one number. `task` says what kind of task the data was read as, and
-    `pos_label` which class was positive.
+    Values by class are arrays, with their ``classes``; ``exact=False`` adds ``error_bound``.
+    `bootstrap` adds ``low``, ``high``, ``standard_error``, ``method``, ``n_undefined`` and
+    ``note``. `to_pandas()` gives the same as a frame, `to_dict()` numbers for a logger, and
+    `value()` one number. `task` says what kind of task the data was read as, and `pos_label` which
+    class was positive.
 
     Examples
     --------
@@ -111,6 +115,24 @@ class Results(Records):
         flat = self._flat()
         return [dict(zip(flat, row, strict=True)) for row in zip(*flat.values(), strict=True)]
 
+    def to_dict(self) -> dict[str, float]:
+        """``{name: float}``, for a logger. Curves and tables, which are no numbers, are left out.
+
+        A name is ``model/metric/group/class``, with only the parts that there are.
+        """
+        named: dict[str, float] = {}
+        for record in self.to_records():
+            parts = [record[key] for key in ("model", "metric", "group") if key in record]
+            stem, value = "/".join(map(str, parts[self.models == [UNNAMED] :])), record["value"]
+            pairs = [(stem, value)] if type(value) is float else []
+            if record.get("classes"):
+                by_class = zip(record["classes"], value.tolist(), strict=True)
+                pairs = [(f"{stem}/{label}", each) for label, each in by_class]
+            if clashing := [name for name, _ in pairs if name in named]:
+                raise ValueError(f"Two values would be logged as {clashing[0]!r}. Rename one.")
+            named.update(pairs)
+        return named
+
     def metric_index(self, metric: Any) -> int:
         if isinstance(metric, str) and metric in self.metrics:
             return self.metrics.index(metric)
@@ -156,8 +178,26 @@ class Results(Records):
             )
         return self
 
-    def _cell(self, metric: int, place: tuple[int, int]) -> str:
-        return format_cell(self.columns["value"][metric].item(place))
+    def _entry(self, key: str, metric: int, place: tuple[int, ...]) -> Any:
+        """`place` is a model and a group, and for a value by class, its position."""
+        found = self.columns[key][metric].item(place[:2])
+        return found.item(place[2]) if place[2:] and isinstance(found, np.ndarray) else found
+
+    def _cell(self, metric: int, place: tuple[int, ...]) -> str:
+        bound = "error_bound" in self.columns and self._entry("error_bound", metric, place)
+        return format_cell(self._entry("value", metric, place)) + f" ±{bound:.1e}" * (bound > 0)
+
+    def _lines(self) -> Iterator[tuple[int, int, Any, list[tuple[int, ...] | None]]]:
+        """For each printed line: its model, group and class, and the place of each metric."""
+        by_metric = self.columns.get("classes", [None] * len(self.metrics))
+        for place in np.ndindex(len(self.models), len(self.layout.rows)):
+            listed = [own if own is None else own.item(place) for own in by_metric]
+            if None in listed:
+                yield place[0], place[1], "", [place if own is None else None for own in listed]
+            found = [{label: at for at, label in enumerate(own or ())} for own in listed]
+            for label in dict.fromkeys(itertools.chain(*found)):
+                own = [(*place, each[label]) if label in each else None for each in found]
+                yield place[0], place[1], label, own
 
     def title(self) -> str:
         positive = "" if self.pos_label is None else f", positive class {self.pos_label!r}"
@@ -166,26 +206,19 @@ class Results(Records):
         )
 
     def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
-        groups, sizes = self.groups, self.layout.rows
-        places = itertools.islice(np.ndindex(len(self.models), len(sizes)), SHOWN_ROWS)
+        groups, sizes, by_class = self.groups, self.layout.rows, "classes" in self.columns
         rows = [
             [
                 printable(self.models[model]),
-                *([] if groups is None else [printable(groups[group]), f"{sizes[group]:,}"]),
-                *(self._cell(metric, (model, group)) for metric in range(len(self.metrics))),
+                *([] if groups is None else [printable(groups[group])]),
+                *[printable(label)] * by_class,
+                *([] if groups is None else [f"{sizes[group]:,}"]),
+                *("" if at is None else self._cell(metric, at) for metric, at in enumerate(places)),
             ]
-            for model, group in places
+            for model, group, label, places in itertools.islice(self._lines(), SHOWN_ROWS)
         ]
-        header = [
-            "model",
-            *([] if groups is None else ["group", "n"]),
-            *map(printable, self.metrics),
-        ]
-        return (
-            self.title(),
-            header,
-            rows,
-            1 + (groups is not None),
-            omitted(len(self.models) * len(sizes))
-            + (footnotes(self.to_records()) if "note" in self.columns else []),
-        )
+        keys = ["model", *["group"] * (groups is not None), *["class"] * by_class]
+        header = [*keys, *["n"] * (groups is not None), *map(printable, self.metrics)]
+        lines = sum(1 for _ in self._lines()) if by_class else len(self.models) * len(sizes)
+        notes = footnotes(self.to_records()) if "note" in self.columns else []
+        return self.title(), header, rows, len(keys), omitted(lines) + notes

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from fastmetrics.errors import UndecidedError
 from fastmetrics.evaluation import summaries
-from fastmetrics.evaluation.models import for_each_model, open_batch
+from fastmetrics.evaluation.models import UNNAMED, for_each_model, open_batch
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.summaries import Outline, Summary
 from fastmetrics.inputs.arrays import require_unsigned_weights
-from fastmetrics.inputs.reading import Reading, decide, padded
+from fastmetrics.inputs.reading import LOGIT, Reading, decide, padded
+from fastmetrics.inputs.staging import Stage
 from fastmetrics.inputs.surveys import Survey, joined
-from fastmetrics.inputs.tables import Truth
+from fastmetrics.inputs.tables import TableBatch, Truth
 
 MAX_HELD_VALUES = 1 << 24
 SETTLING_ROWS = 256  # a reading that has lasted this long is taken to hold
@@ -48,7 +49,8 @@ class Stream(NamedTuple):
     outline: Outline | None = None
     summaries: tuple[tuple[Summary, int], ...] = ()  # each with its size
     held: Held | None = None
-    rows: int = 0
+    rows: int = 0  # besides those on the stage
+    stage: Stage | None = None
 
     def _earlier(self, name: Any) -> Reading | None:
         return None if self.outline is None else self.outline.readings.get(name)
@@ -72,6 +74,10 @@ class Stream(NamedTuple):
         return stream._replace(summaries=(*kept, (summary, size)))
 
     def with_batch(self, truth: Truth, models: dict[Any, Survey]) -> "Stream":
+        if (stage := self.stage) is not None:
+            stream = self if stage.has_room(truth.rows) else self.flushed()
+            if stream.stage is not None and stream.stage.take(truth, models):
+                return stream
         stream, requests = self._replace(rows=self.rows + truth.rows), self.requests
         if not truth.has_weight:
             return stream.with_summary(summaries.weightless(truth, models))
@@ -82,10 +88,53 @@ class Stream(NamedTuple):
                     lambda name, own: open_batch(truth, own, requests, self._earlier(name), False),
                 )
                 if stream._is_firm({name: batch.reading for name, batch in batches.items()}):
-                    return stream.with_summary(summaries.summarise(truth, batches, requests))
+                    stream = stream.with_summary(summaries.summarise(truth, batches, requests))
+                    return stream._staging(truth, batches)
             except UndecidedError:
                 pass
-        return stream._holding(truth, models).released(complete=False)
+        return stream.holding(truth, models).released(complete=False)
+
+    def _staging(self, truth: Truth, batches: Mapping[Any, TableBatch]) -> "Stream":
+        """With a stage that takes batches like this one."""
+        if (stage := Stage.shown_by(truth, batches, self.requests.needs)) is None:
+            return self
+        if list(batches) == [UNNAMED] and truth.weights is truth.keys is None:
+            stage.allow_pairs(truth.positions)
+        if self.stage is not None and self.stage.learn(stage):
+            return self
+        return self.flushed()._replace(stage=stage)
+
+    def with_rows(
+        self, rows: tuple[Any, Any, Any, Any], readings: Mapping[Any, Reading]
+    ) -> "Stream":
+        """Add rows as `Stage.read` gives them, which are known to suit the `readings`."""
+        (y, columns, weights, keys), requests = rows, self.requests
+        truth = Truth(y, keys, weights, requests.has_classes, self.outline and self.outline.classes)
+        truth.of_logits = requests.settings.kind == LOGIT
+        models = {name: truth.beside(column) for name, column in columns.items()}
+        if truth.has_weight:
+            summary = summaries.summarise_as(truth, models, readings, requests)
+        else:
+            summary = summaries.weightless(truth, models)
+        return self._replace(rows=self.rows + truth.rows).with_summary(summary)
+
+    def flushed(self) -> "Stream":
+        """With the stage's rows summarised."""
+        if (stage := self.stage) is None or not stage.rows:
+            return self
+        return self.with_rows(stage.read(), stage.readings)._replace(stage=stage.emptied())
+
+    def detached(self) -> "Stream":
+        """A copy that shares nothing that changes."""
+        return self.flushed()._replace(held=self.held and self.held.copied(), stage=None)
+
+    def for_requests(self, requests: Requests) -> "Stream":
+        """The same for equal metrics that may be in another order."""
+        slots = dict(zip(self.requests.names, self.requests.slots, strict=True))
+        kept = tuple(
+            (summaries.in_order(own, slots, requests), size) for own, size in self.summaries
+        )
+        return self._replace(requests=requests, summaries=kept)
 
     def _is_firm(self, readings: Mapping[Any, Reading]) -> bool:
         return self.rows >= SETTLING_ROWS or all(each.settled for each in readings.values())
@@ -96,7 +145,8 @@ class Stream(NamedTuple):
         try:
             batch = open_batch(truth, predicted, requests, earlier)
         except UndecidedError:
-            if not predicted.columns:  # whole numbers, which the survey has checked
+            if not predicted.columns or truth.survey.columns:  # whole numbers, or one-hot rows
+                predicted.require_usable()
                 signed = all(state.signed_weights for state in requests.states)
                 return require_unsigned_weights(None if signed else truth.weights)
             truth = truth.after(
@@ -105,7 +155,7 @@ class Stream(NamedTuple):
             batch = open_batch(truth, predicted, requests, earlier)
         return summaries.try_formulas(summaries.summarise(truth, {name: batch}, requests), requests)
 
-    def _holding(self, truth: Truth, models: dict[Any, Survey]) -> "Stream":
+    def holding(self, truth: Truth, models: dict[Any, Survey]) -> "Stream":
         classes = None if truth.survey.columns else truth.survey.values
         stream = self._outlined(Outline.of(truth, dict.fromkeys(models), classes))
         for_each_model(models, lambda name, own: self._try(truth, name, own))

@@ -13,7 +13,7 @@ from fastmetrics.evaluation.models import for_each_model
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.tabulation import apply_formulas, known_classes, tabulate
-from fastmetrics.inputs.arrays import refuse_weightless, require_finite
+from fastmetrics.inputs.arrays import refuse_weightless
 from fastmetrics.inputs.classes import union
 from fastmetrics.inputs.groups import Keys, united
 from fastmetrics.inputs.reading import SCORE, Reading, reconcile
@@ -104,9 +104,7 @@ def summarise_as(
 
 
 def weightless(truth: Truth, models: Mapping[Any, Survey]) -> Summary:
-    for_each_model(
-        models, lambda _, own: require_finite(y_pred=own.column if own.numeric else None)
-    )
+    for_each_model(models, lambda _, own: own.require_usable())
     return Summary(
         Outline.of(truth, dict.fromkeys(models), None),
         truth.keys,
@@ -142,6 +140,21 @@ def merge(summaries: Sequence[Any], requests: Requests) -> Any:
         for name in (outline.readings if filled else ())
     }
     return Summary(outline, keys, sizes, weights, parts or None)
+
+
+def in_order(summary: Summary, slots: Mapping[Any, Sequence[int]], requests: Requests) -> Summary:
+    """With its parts as `requests` orders them. `slots` says where each metric's lie now."""
+    if summary.parts is None:
+        return summary
+    places = {
+        slot: place
+        for name, own in zip(requests.names, requests.slots, strict=True)
+        for slot, place in zip(own, slots[name], strict=True)
+    }
+    parts = {
+        name: [own[places[slot]] for slot in sorted(places)] for name, own in summary.parts.items()
+    }
+    return summary._replace(parts=parts)
 
 
 def conclude(summary: Summary, requests: Requests) -> Results:

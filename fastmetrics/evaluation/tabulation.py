@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.evaluation.requests import Requests
+from fastmetrics.evaluation.requests import Request, Requests
 from fastmetrics.evaluation.results import Layout, Results
 from fastmetrics.inputs.arrays import net_weight
 from fastmetrics.inputs.groups import Keys
 from fastmetrics.inputs.positives import resolve_positive
-from fastmetrics.inputs.reading import VALUE, Reading
+from fastmetrics.inputs.reading import LOGIT, VALUE, Reading
 from fastmetrics.inputs.tables import TableBatch, Truth
-from fastmetrics.metrics.definition import as_python
+from fastmetrics.metrics.definition import PROBABILITIES, as_python
 from fastmetrics.policy import TablePolicy
 
+_ROUNDING = 1e-12  # of the sums behind an area
 _PLURALS = {"class": "classes", "label": "labels", "row": "rows"}
 
 
@@ -26,6 +27,8 @@ class Column(NamedTuple):
 
     values: Array
     notes: Array | None = None
+    classes: list[Any] | None = None  # for values by class, label or output
+    error_bounds: Array | None = None
 
 
 def objects(values: Sequence[Any]) -> Array:
@@ -33,10 +36,11 @@ def objects(values: Sequence[Any]) -> Array:
 
 
 def _as_column(value: Any, by_group: bool, is_ours: bool) -> Array:
+    """Unless it `is_ours` to judge, an infinite value stays."""
     if type(value) is float:
         return np.array([value if not is_ours or math.isfinite(value) else math.nan])
     if by_group and isinstance(value, np.ndarray) and value.ndim == 1:
-        finite = np.isfinite(value)
+        finite = np.isfinite(value) if is_ours else np.True_
         return (
             np.ascontiguousarray(value, np.float64)
             if finite.all()
@@ -65,14 +69,34 @@ def _notes(counts: Any, part: str) -> Array | None:
     return objects(texts)[places]
 
 
+def _error_bounds(request: Request, filled: list[Any], values: Array, by_group: bool) -> Array:
+    """How far each value may lie from the exact one. It is 0 for one that is exact."""
+    if getattr(filled[0], "bounds", None) is None or not request.direction:
+        return np.zeros(len(values))
+    low, high = (_as_column(request.plan.formula(own), by_group, True) for own in filled[0].bounds)
+    pairs = zip(values - low, high - values, strict=True)
+    if values.dtype == object:
+        return objects([np.maximum(*pair) + _ROUNDING for pair in pairs])
+    return np.maximum(values - low, high - values) + _ROUNDING
+
+
 def apply_formulas(requests: Requests, filled: Sequence[Any], by_group: bool) -> list[Column]:
-    columns = []
+    columns, settings = [], requests.settings
     with TablePolicy() as policy, np.errstate(all="ignore"):
         for request, slots in zip(requests.items, requests.slots, strict=True):
-            policy.left_out = None
-            value = request.plan.formula(*[filled[slot] for slot in slots])
-            values = _as_column(value, by_group, request.definition is not None)
-            columns.append(Column(values, policy.left_out and _notes(*policy.left_out)))
+            policy.left_out = policy.classes = classes = None
+            own = [filled[slot] for slot in slots]
+            # A true class with a logit of minus infinity really has an infinite loss.
+            is_ours = request.definition is not None and not (
+                settings.kind == LOGIT and request.takes == PROBABILITIES
+            )
+            values = _as_column(request.plan.formula(*own), by_group, is_ours)
+            if values.dtype == object and request.direction:
+                named = range(len(values[0])) if policy.classes is None else policy.classes
+                classes = named.tolist() if isinstance(named, np.ndarray) else list(named)
+            notes = policy.left_out and _notes(*policy.left_out)
+            bounds = None if settings.exact else _error_bounds(request, own, values, by_group)
+            columns.append(tuple.__new__(Column, (values, notes, classes, bounds)))
     return columns
 
 
@@ -122,6 +146,13 @@ def tabulate(
         blank = np.full(len(sizes), None)
         notes = [[blank if each.notes is None else each.notes for each in own] for own in by_metric]
         columns["note"] = list(map(_stacked, notes))
+    if not requests.settings.exact:
+        columns["error_bound"] = [
+            _stacked([each.error_bounds for each in own]) for own in by_metric
+        ]
+    if [own for own in by_metric if own[0].classes is not None]:
+        listed = [[objects([each.classes] * len(sizes)) for each in own] for own in by_metric]
+        columns["classes"] = list(map(_stacked, listed))
     if keys is not None and (order := keys.shown_order()) is not None:
         keys, sizes = keys._replace(values=keys.values[order]), sizes[order]
         columns = {name: [each[:, order] for each in own] for name, own in columns.items()}

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.errors import InvalidArgumentError, warn
 from fastmetrics.evaluation.evaluate import SHARED_PARAMETERS
+from fastmetrics.evaluation.names import refuse_name
 from fastmetrics.evaluation.records import footnotes
-from fastmetrics.evaluation.requests import refuse_name
+from fastmetrics.evaluation.tabulation import objects
 from fastmetrics.inference.intervals import METHODS, Distribution, clopper_pearson_at_edge, holm
 from fastmetrics.inference.replicates import Replicates, Study, entropy_from
 from fastmetrics.inference.tables import Comparisons, Intervals
+from fastmetrics.inputs.classes import preview
 from fastmetrics.inputs.options import check_choice, check_integer, check_number, refuse_option
 from fastmetrics.inputs.reading import Settings
 from fastmetrics.metrics.glossary import documented
@@ -66,22 +68,19 @@ class _Analysis(NamedTuple):
         )
 
     def distribution(
-        self, metric: int, group: int, model: int, other: int | None = None
+        self, series: int, group: int, model: int, other: int | None = None
     ) -> Distribution:
         """Of one model's value, or of its lead over `other`."""
-        found, estimates = (
-            self.groups[group],
-            self.study.estimates.columns["value"][metric][:, group],
-        )
+        found, estimates = self.groups[group], self.study.values[series, :, group]
 
         def own(values: Any) -> Any:
             return values[model] if other is None else values[model] - values[other]
 
         result = Distribution(
-            own(estimates), own(found.resampled[metric]), found.draws, abs(estimates[model])
+            own(estimates), own(found.resampled[series]), found.draws, abs(estimates[model])
         )
         if self.method == "bca":
-            result.correct(own(found.jackknifed[metric]), found.copies)
+            result.correct(own(found.jackknifed[series]), found.copies)
         return result
 
     def caveats(self, group: int, distribution: Distribution) -> Iterator[str]:
@@ -110,10 +109,10 @@ class _Analysis(NamedTuple):
             "note": note,
         }
 
-    def estimate(self, metric: int, model: int, group: int) -> dict[str, Any]:
+    def estimate(self, series: int, model: int, group: int) -> dict[str, Any]:
         distribution, request = (
-            self.distribution(metric, group, model),
-            self.study.requests.items[metric],
+            self.distribution(series, group, model),
+            self.study.requests.items[self.study.series[series].metric],
         )
         record = self.bounds(group, distribution)
         record.update(value=distribution.estimate, method=self.method)
@@ -121,7 +120,7 @@ class _Analysis(NamedTuple):
         steady = (
             distribution.estimate in (0, 1) and (distribution.values == distribution.estimate).all()
         )
-        if steady and (trials := self.study.trials(metric, model, group)):
+        if steady and (trials := self.study.trials(series, model, group)):
             low, high = clopper_pearson_at_edge(distribution.estimate, trials, self.level)
             record |= {"low": low, "high": high, "method": "clopper-pearson"}
             record["note"] = (
@@ -129,54 +128,77 @@ class _Analysis(NamedTuple):
             )
         return record
 
-    def noted(self, metric: int, model: int, group: int) -> dict[str, Any]:
+    def noted(self, series: int, model: int, group: int) -> dict[str, Any]:
         record, notes = (
-            self.estimate(metric, model, group),
+            self.estimate(series, model, group),
             self.study.estimates.columns.get("note"),
         )
-        if notes and (left_out := notes[metric][model, group]):
+        if notes and (left_out := notes[self.study.series[series].metric][model, group]):
             record["note"] = f"{left_out} {record['note'] or ''}".strip()
         return record
 
+    def _by_class(self, own: list[int], model: int, group: int) -> dict[str, Any]:
+        """One record, with an array in each field, from the series of a metric's classes."""
+        records = [self.noted(series, model, group) for series in own]
+        classes = [self.study.series[series].classes[0] for series in own]
+        notes: dict[str, list[Any]] = {}
+        for label, record in zip(classes, records, strict=True):
+            notes.setdefault(record["note"], []).append(label)
+        noted = [
+            f"For {preview(objects(labels))}: {text}" for text, labels in notes.items() if text
+        ]
+        arrays = {key: np.array([record[key] for record in records]) for key in _FIELDS}
+        return arrays | {"method": self.method, "note": " ".join(noted) or None, "classes": classes}
+
     def intervals(self) -> Intervals:
-        layout = self.study.layout
-        shape = len(layout.metrics), len(layout.models), len(self.groups)
-        records = [self.noted(*place) for place in np.ndindex(shape)]
-        kinds = {"method": object, "note": object, "n_undefined": int}
-        columns: dict[str, list[Any]] = {
-            k: list(np.array([r[k] for r in records], kinds.get(k, float)).reshape(shape))
-            for k in _FIELDS
-        }
-        resampled = np.stack([found.resampled for found in self.groups], axis=2)
+        layout, series = self.study.layout, self.study.series
+        shape, kinds = (len(layout.models), len(self.groups)), {"n_undefined": int}
+        fields = (*_FIELDS, *["classes"] * ("classes" in self.study.estimates.columns))
+        columns: dict[str, list[Any]] = {key: [] for key in fields}
+        every, resampled = np.stack([found.resampled for found in self.groups], axis=2), []
+        for metric in range(len(layout.metrics)):
+            own = [at for at, each in enumerate(series) if each.metric == metric]
+            by_class = bool(series[own[0]].classes)
+            records = [
+                self._by_class(own, *place) if by_class else self.noted(own[0], *place)
+                for place in np.ndindex(shape)
+            ]
+            for key in fields:
+                found = objects([record.get(key) for record in records]).reshape(shape)
+                is_number = not by_class and key not in ("method", "note", "classes")
+                columns[key].append(found.astype(kinds.get(key, float)) if is_number else found)
+            resampled.append(np.moveaxis(every[own], 0, -1) if by_class else every[own[0]])
         clusters = None if self.study.clusters is None else self.study.clusters.count
         design = {"clusters": clusters, "seed": self.seed, "interval": self.method}
         return Intervals(layout, columns, resampled, self.level, design)
 
-    def pvalue(self, metric: int, group: int, pair: tuple[int, int], lead: Distribution) -> float:
+    def pvalue(self, series: int, group: int, pair: tuple[int, int], lead: Distribution) -> float:
         found = self.groups[group]
-        jackknifed = found.jackknifed[metric, pair[0]] - found.jackknifed[metric, pair[1]]
+        jackknifed = found.jackknifed[series, pair[0]] - found.jackknifed[series, pair[1]]
         contributors = lead.contributors(jackknifed, found.copies)
         # A class whose rows all agree, or whose size is held fixed, hides how few they are.
         binary = self.study.layout.task == "binary classification"
         hidden = binary and (lead.is_flat or self.study.stratify)
-        if hidden and found.rarest and self.study.trials(metric, pair[0], group) != found.draws:
+        if hidden and found.rarest and self.study.trials(series, pair[0], group) != found.draws:
             contributors = min(contributors, found.rarest)
         return lead.pvalue(contributors)
 
     def differences(
         self, pairs: list[tuple[int, int]], groups: list[Any] | None
     ) -> Iterator[dict[str, Any]]:
-        layout = self.study.layout
-        for metric, group in np.ndindex(len(layout.metrics), len(self.groups)):
-            found = [self.distribution(metric, group, *pair) for pair in pairs]
+        layout, by_class = self.study.layout, "classes" in self.study.estimates.columns
+        for series, group in np.ndindex(len(self.study.series), len(self.groups)):
+            metric, classes = self.study.series[series]
+            found = [self.distribution(series, group, *pair) for pair in pairs]
             pvalues = np.array(
-                [self.pvalue(metric, group, *each) for each in zip(pairs, found, strict=True)]
+                [self.pvalue(series, group, *each) for each in zip(pairs, found, strict=True)]
             )
             for (model, other), own, *ps in zip(
                 pairs, found, pvalues.tolist(), holm(pvalues).tolist(), strict=True
             ):
                 yield {
                     "metric": layout.metrics[metric].name,
+                    **({"class": classes[0] if classes else None} if by_class else {}),
                     **({} if groups is None else {"group": groups[group]}),
                     "model": layout.models[model],
                     "other": layout.models[other],
@@ -211,6 +233,8 @@ def bootstrap(
     pos_label: Any = None,
     threshold: float | None = None,
     kind: str | None = None,
+    ignore_index: Any = None,
+    class_axis: int | None = None,
 ) -> Intervals:
     """`evaluate`, with a confidence interval for each value.
 
@@ -224,10 +248,10 @@ def bootstrap(
     >>> round(low, 2), high
     (0.88, 1.0)
     """
-    settings = Settings.checked(labels, pos_label, threshold, kind)
+    settings = Settings.checked(labels, pos_label, threshold, kind, ignore_index, class_axis)
     study = Study(y_true, predictions, metrics, by, sample_weight, cluster, stratify, settings)
     table = _Analysis.run(study, n_resamples, confidence_level, method, rng).intervals().warned()
-    _warn_of_notes([record for record in table.to_records() if not math.isnan(record["value"])])
+    _warn_of_notes([record for record in table.to_records() if not np.isnan(record["value"]).all()])
     return table
 
 
@@ -285,6 +309,8 @@ def compare(
     pos_label: Any = None,
     threshold: float | None = None,
     kind: str | None = None,
+    ignore_index: Any = None,
+    class_axis: int | None = None,
 ) -> Comparisons:
     """Differences between models, each scored on the same resamples, with intervals and p-values.
 
@@ -298,7 +324,7 @@ def compare(
     >>> record["low"] > 0, record["pvalue_adjusted"] < 0.01
     (True, True)
     """
-    settings = Settings.checked(labels, pos_label, threshold, kind)
+    settings = Settings.checked(labels, pos_label, threshold, kind, ignore_index, class_axis)
     study = Study(y_true, predictions, metrics, by, sample_weight, cluster, stratify, settings)
     if len(study.layout.models) < 2:
         raise InvalidArgumentError("predictions must map two or more model names to their arrays.")

@@ -53,7 +53,8 @@ def _positives(y_true: Any, pos_label: Any) -> Array:
 def _rivals(positive: Array, y_score: Any, name: str) -> Array:
     scores = to_vector(y_score, name)
     count_rows(positive, scores, name)
-    require_finite(**{name: scores})
+    if cpu.cut_scores(scores, None) is None:
+        require_finite(**{name: scores})
     lists, rows = sort_with_row_numbers(orderable(scores)[0], positive)
     return lists.rivals_above(rows)
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from fastmetrics.engines.cpu.encoding import rows_by_code
 from fastmetrics.engines.threads import run_tasks
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.models import for_each_model, open_batch, prepare
-from fastmetrics.evaluation.tabulation import apply_formulas, fill, known_classes, tabulate
+from fastmetrics.evaluation.tabulation import Column, apply_formulas, fill, known_classes, tabulate
 from fastmetrics.inference.draws import Design, Jackknife
 from fastmetrics.inputs.arrays import require_unsigned_weights
 from fastmetrics.inputs.classes import encode, take_rows
@@ -28,13 +28,20 @@ _ROWS_FOR_THREADS = 2048
 
 
 class Replicates(NamedTuple):
-    """One group's values, as (metrics, models, samples)."""
+    """One group's values, as (series, models, samples)."""
 
     resampled: Array
     jackknifed: Array  # with no samples unless they were asked for
     copies: Array  # how many deletions each jackknife sample stands for
     draws: int  # independent rows or clusters that have weight
     rarest: int | None  # rows in the truth's smallest class
+
+
+class Series(NamedTuple):
+    """One number of each model and group: a metric, or its value for one class."""
+
+    metric: int
+    classes: tuple[Any, ...] = ()  # that class, if any
 
 
 class Study:
@@ -56,6 +63,8 @@ class Study:
         truth, models, requests = prepare(y_true, predictions, metrics, settings, **beside)
         require_unsigned_weights(truth.weights)
         self.truth, self.requests, self.stratify = truth, requests, stratify
+        if cluster is not None and truth.positions is not None:
+            cluster = truth.positions.of_keys(cluster, "cluster")
         self.clusters = None if cluster is None else read_groups(cluster, truth.rows, "cluster")[1]
         batches = for_each_model(models, lambda _, own: open_batch(truth, own, requests))
         filled = for_each_model(batches, lambda _, batch: fill(batch, requests))
@@ -68,16 +77,37 @@ class Study:
             requests, columns, reading, classes, truth.keys, truth.sizes, truth.group_weights()
         )
         self.layout, self.has_classes = self.estimates.layout, classes is not None
-        for name, values in zip(requests.names, self.estimates.columns["value"], strict=True):
-            if values.dtype == object:
+        self.series: list[Series] = []
+        for metric, own in enumerate(zip(*columns.values(), strict=True)):
+            labels = dict.fromkeys(label for each in own for label in each.classes or ())
+            if own[0].values.dtype == object and not labels:
+                name = requests.names[metric]
                 raise InvalidArgumentError(f"{name} is not a single number, so it has no interval.")
+            self.series += [Series(metric, (label,)) for label in labels] or [Series(metric)]
         if stratify and (cluster is not None or truth.survey.columns or truth.survey.fractions):
             raise InvalidArgumentError("stratify=True needs one class a row, and no cluster.")
         order = None if truth.keys is None else truth.keys.shown_order()
         self._codes = range(len(truth.sizes)) if order is None else order  # of the groups as shown
+        self.values = self._by_series(columns.values())[..., self._codes]
+        for at, (metric, label) in enumerate(self.series):  # as shown, with weightless groups NaN
+            self.values[at] = self.values[at] if label else self.estimates.columns["value"][metric]
 
-    def trials(self, metric: int, model: int, group: int) -> float | None:
+    def _by_series(self, models: Iterable[list[Column]]) -> Array:
+        """(series, models, groups or lanes). A class that a model's metric lacks is NaN."""
+        found = []
+        for columns in models:
+            known: dict[Any, Array] = {}
+            for metric, (values, _, classes, _) in enumerate(columns):
+                rows = np.stack(list(values), axis=1) if classes else [values]
+                labels = [(label,) for label in classes] if classes else [()]
+                known.update(((metric, own), row) for own, row in zip(labels, rows, strict=True))
+            absent = np.full(len(columns[0].values), math.nan)
+            found.append([known.get(each, absent) for each in self.series])
+        return np.array(found, np.float64).swapaxes(0, 1)
+
+    def trials(self, series: int, model: int, group: int) -> float | None:
         """The number of independent trials behind a value, if it is a plain proportion."""
+        metric = self.series[series].metric
         formula = self.requests.items[metric].plan.trials
         if formula is None or self.clusters is not None or self.truth.weights is not None:
             return None
@@ -132,7 +162,7 @@ class Study:
         return Sample(rows, units, weights), Design(strata, multiplicity)
 
     def scorer(self, sample: Sample) -> Callable[[Array], Array]:
-        """Gives (metrics, models, lanes) for a table of frequencies."""
+        """Gives (series, models, lanes) for a table of frequencies."""
         requests = self.requests
         resamplers = [
             [s.resampler(batch, sample) for s in requests.states] for batch in self.batches
@@ -143,8 +173,8 @@ class Study:
             for own in resamplers:
                 with np.errstate(all="ignore"):
                     filled = [resample(frequencies) for resample in own]
-                values.append([column.values for column in apply_formulas(requests, filled, True)])
-            return np.array(values, np.float64).swapaxes(0, 1)
+                values.append(apply_formulas(requests, filled, True))
+            return self._by_series(values)
 
         return score
 

@@ -29,29 +29,27 @@ class Intervals(Results):
         self,
         layout: Layout,
         columns: dict[str, list[Array]],
-        resampled: Array,
+        resampled: list[Array],
         confidence_level: float,
         design: dict[str, Any],
     ) -> None:
         super().__init__(layout, columns)
         self._resampled, self.confidence_level = resampled, confidence_level
-        self.n_resamples, self.design = resampled.shape[-1], design
+        self.n_resamples, self.design = resampled[0].shape[2], design
 
     def replicates(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Array:
-        """The metric in each resample, NaN where it was undefined."""
+        """The metric in each resample, NaN where it was undefined. Any classes are columns."""
         index, place = self._place(metric, model, group)
         return self._resampled[index][place].copy()
 
-    def interval(
-        self, metric: Any, *, model: Any = UNSET, group: Any = UNSET
-    ) -> tuple[float, float]:
-        """The bounds of one value."""
+    def interval(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> tuple[Any, Any]:
+        """The bounds of one value: two floats, or two arrays for values by class."""
         index, place = self._place(metric, model, group)
         return self.columns["low"][index].item(place), self.columns["high"][index].item(place)
 
-    def _cell(self, metric: int, place: tuple[int, int]) -> str:
+    def _cell(self, metric: int, place: tuple[int, ...]) -> str:
         return format_interval(
-            *(self.columns[key][metric].item(place) for key in ("value", "low", "high"))
+            *(self._entry(key, metric, place) for key in ("value", "low", "high"))
         )
 
     def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
@@ -65,7 +63,8 @@ class Comparisons(Records):
 
     `to_records()` gives dictionaries with the keys ``metric``, ``model``, ``other``,
     ``difference`` (model minus other), ``low``, ``high``, ``standard_error``, ``pvalue``,
-    ``pvalue_adjusted``, ``n``, ``n_undefined`` and ``note``, and ``group`` when there are groups.
+    ``pvalue_adjusted``, ``n``, ``n_undefined`` and ``note``; ``group`` when there are groups; and
+    ``class`` when a metric has values by class, each of which then has its own records.
     `to_pandas()` gives the same as a frame. `results` has each model's own intervals, from the
     same resamples.
 
@@ -85,10 +84,12 @@ class Comparisons(Records):
         return [dict(record) for record in self._records]
 
     def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
-        keys = ["metric", *["group"] * (self.results.groups is not None), "model", "other"]
+        keys = [
+            key for key in ("metric", "class", "group", "model", "other") if key in self._records[0]
+        ]
         rows = [
             [
-                *(printable(record[key]) for key in keys),
+                *("" if record[key] is None else printable(record[key]) for key in keys),
                 format_interval(record["difference"], record["low"], record["high"]),
                 *(format_pvalue(record[key]) for key in ("pvalue", "pvalue_adjusted")),
             ]

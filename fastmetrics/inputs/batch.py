@@ -70,6 +70,7 @@ class Batch:
     counted: Any = None  # the count of each class, if the reading already needed it
     later_wins = True  # which of two tied columns ranks first
     is_plain = True
+    logits = False  # whether a vector or a scan of scores is of logits
     _values: tuple[Array, Array] | None = None
     _labels: tuple[Any, Any] | None = None
     _scored: Scored | None = None
@@ -215,6 +216,10 @@ class Batch:
             )
         return Scored(align_with_columns(truth, labels, scores.shape[1], name).codes, scores)
 
+    def column_classes(self) -> Array | None:
+        """The class of each column of scores, where results are to name them."""
+        return None
+
     def scan(self, rule: Scoring) -> Scan:
         """One pass over a matrix of scores."""
         scored = self.scored(rule)
@@ -228,7 +233,7 @@ class Batch:
             self.refuse_scores(scores)
         return found
 
-    def refuse_scores(self, scores: Array) -> NoReturn:
+    def refuse_scores(self, scores: Any) -> NoReturn:
         require_finite(**{self.names[1]: scores})
         refuse_rewritten()
 

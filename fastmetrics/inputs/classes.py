@@ -22,7 +22,7 @@ from fastmetrics.inputs.containers import (
     unwrap,
 )
 
-_HEAD_ROWS = 256
+_HEAD_ROWS, _COUNTED_ROWS = 256, 4096
 Check = Callable[[Array, str], Array]
 
 
@@ -88,7 +88,10 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
         inner = encode(column.codes, name)
         return _sorted(Encoded(check(column.values[inner.classes.astype(int)], name), inner.codes))
     if (ones := encoding.mark_binary(column)) is not None:
-        if 0 < (count := np.count_nonzero(ones)) < len(column):
+        seen = ones if len(ones) <= 64 * _COUNTED_ROWS else ones[:_COUNTED_ROWS]
+        if 0 < (count := np.count_nonzero(seen)) < len(seen) or (
+            seen is not ones and 0 < (count := np.count_nonzero(ones)) < len(ones)
+        ):
             return Encoded(_zero_and_one(column.dtype), ones)
         return Encoded(np.array([count > 0], column.dtype), np.zeros(len(column), bool))
     if column.dtype.kind in "OT":

@@ -78,6 +78,13 @@ def to_array(data: Any, name: str) -> Array:
     return column.expand() if isinstance(column, Categories) else column
 
 
+def host_array(data: Any) -> Array | None:
+    """The values of a NumPy array or of a tensor in main memory, and None for anything else."""
+    if (kind := type(data)) is np.ndarray:
+        return data
+    return _from_tensor(data, "") if _reader(kind) is _from_tensor and data.is_cpu else None
+
+
 def _packed(data: list[Any], kind: type) -> Array:
     """A list of numbers that are all of one Python `kind`. Each piece stays in the cache."""
     array = np.empty(len(data), np.float64 if kind is float else np.int64)

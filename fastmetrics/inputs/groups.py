@@ -39,6 +39,13 @@ class Keys(NamedTuple):
         return np.array(sorted(range(len(ranked)), key=ranked.__getitem__))
 
 
+class Grouped(NamedTuple):
+    """Keys that are read already, and each row's code into them. Some may have no rows."""
+
+    keys: Keys
+    codes: Array
+
+
 def united(parts: Sequence[Keys]) -> tuple[Keys, list[Array]]:
     """The keys of all the parts, and where each part's lie among them."""
     kinds = {part.values.dtype.kind for part in parts}
@@ -92,6 +99,9 @@ def _numbered(column: Column, name: str) -> tuple[Array, Groups]:
 
 
 def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
+    if type(keys) is Grouped:
+        used, groups = _numbered(keys.codes, name)
+        return keys.keys._replace(values=keys.keys.values[used.astype(int)]), groups
     if not (columns := frame_columns(keys)):
         column = flatten_column(unwrap(keys, name))
         columns = list(column.T) if column.ndim == 2 and column.shape[1] else [column]

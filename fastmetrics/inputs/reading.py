@@ -11,11 +11,19 @@ from fastmetrics.basics import Array, cached
 from fastmetrics.errors import UndecidedError
 from fastmetrics.inputs.classes import holds_text, preview, to_label_list, union
 from fastmetrics.inputs.columns import classes_by_name
-from fastmetrics.inputs.options import check_choice, check_number, check_pos_label
+from fastmetrics.inputs.options import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_pos_label,
+    is_number,
+    refuse_option,
+)
 from fastmetrics.inputs.positives import default_positive, resolve_positive
 from fastmetrics.inputs.surveys import Survey
 
-LABEL, SCORE, VALUE = "label", "score", "value"
+LABEL, SCORE, LOGIT, VALUE = "label", "score", "logit", "value"
 MANY_CLASSES = 20  # more whole numbers than this may as well be quantities
 NEEDS_SCORES = (
     "The predictions are class labels, but a metric needs scores or probabilities. "
@@ -31,18 +39,42 @@ class Settings:
     pos_label: Any = None
     threshold: float | None = None
     kind: str | None = None
+    ignore_index: Any = None
+    class_axis: int | None = None
+    exact: bool = True
 
     @classmethod
     def checked(
-        cls, labels: Any = None, pos_label: Any = None, threshold: Any = None, kind: Any = None
+        cls,
+        labels: Any = None,
+        pos_label: Any = None,
+        threshold: Any = None,
+        kind: Any = None,
+        ignore_index: Any = None,
+        class_axis: Any = None,
+        exact: Any = True,
     ) -> "Settings":
         check_pos_label(pos_label)
-        check_choice("kind", kind, (LABEL, SCORE, VALUE, None))
+        check_choice("kind", kind, (LABEL, SCORE, LOGIT, VALUE, None))
+        check_flag("exact", exact)
+        if ignore_index is not None and not (
+            is_number(ignore_index) or isinstance(ignore_index, str)
+        ):
+            refuse_option("ignore_index", ignore_index, "one label: a number or a string")
+        if (
+            kind == LOGIT
+            and threshold is not None
+            and not (is_number(threshold) and 0 < threshold < 1)
+        ):
+            refuse_option("threshold", threshold, 'a probability between 0 and 1 with kind="logit"')
         return cls(
             None if labels is None else tuple(to_label_list(labels).tolist()),
             pos_label,
             None if threshold is None else check_number("threshold", threshold, -math.inf),
             kind,
+            math.nan if ignore_index != ignore_index else ignore_index,  # one NaN equals itself
+            None if class_axis is None else check_integer("class_axis", class_axis, -32, 32),
+            bool(exact),
         )
 
     @cached
@@ -154,6 +186,32 @@ def _whole_numbers(
     return Reading(SCORE)
 
 
+def _require_column_numbers(classes: Array, columns: int) -> None:
+    strays = classes if holds_text(classes) else classes[(classes < 0) | (classes >= columns)]
+    if len(strays):
+        raise ValueError(
+            f"y_true holds {preview(strays)}, but the {columns} columns of logits are the classes "
+            f"0 to {columns - 1}. Name their classes with labels, or leave a label out with "
+            "ignore_index."
+        )
+
+
+def _logits(
+    truth: Survey, predicted: Survey, settings: Settings, earlier: Reading | None
+) -> Reading:
+    columns = predicted.columns
+    if not truth.columns:
+        if columns:
+            _class_scores(truth, predicted, settings)
+        return Reading(SCORE, columns, differences=columns == 2)
+    if settings.threshold is None and earlier is None and truth.one_hot:
+        raise UndecidedError(
+            "Each row of y_true has one label, so the logits may be for a softmax or for sigmoids. "
+            "For a softmax pass the class numbers, y_true.argmax(1); for sigmoids, threshold=0.5."
+        )
+    return Reading(SCORE, columns, True)
+
+
 def _class_scores(truth: Survey, predicted: Survey, settings: Settings) -> None:
     """Refuse a matrix whose columns can't be matched to classes."""
     if settings.kind == LABEL:
@@ -162,6 +220,8 @@ def _class_scores(truth: Survey, predicted: Survey, settings: Settings) -> None:
         )
     classes = settings.with_labels(truth.values)
     named = classes_by_name(predicted.headers, classes, "y_pred") is not None
+    if not named and settings.labels is None and settings.kind == LOGIT:
+        return _require_column_numbers(classes, predicted.columns)
     if not named and settings.labels is None and len(classes) < predicted.columns:
         raise UndecidedError(
             f"y_true has {len(classes)} class(es), {preview(classes)}, but y_pred scores "
@@ -172,6 +232,7 @@ def _class_scores(truth: Survey, predicted: Survey, settings: Settings) -> None:
             "Some rows of y_pred sum to 1 and some don't, so its columns may be classes or "
             "models. Name them after the classes, or pass a mapping of models."
         )
+    return None
 
 
 def decide(
@@ -206,6 +267,8 @@ def _decide(
         return Reading(VALUE, columns) if columns else _VALUES
     if kind == VALUE:
         raise ValueError('kind="value" is for regression, but a metric needs labels or scores.')
+    if kind == LOGIT:
+        return _logits(truth, predicted, settings, earlier)
     if kind is None and earlier is not None and earlier.kind == SCORE:
         kind = SCORE
     if truth.columns:

@@ -6,6 +6,7 @@ from fastmetrics.basics import Array
 from fastmetrics.engines.terms import Bounds
 from fastmetrics.inputs.arrays import require_finite
 
+SUM_TOLERANCE = 1.001e-5  # of a row of probabilities
 _EPSILONS = {2: 2.0**-10, 4: 2.0**-23}
 
 
@@ -16,9 +17,9 @@ def epsilon(values: Array) -> float:
 
 def sums_to_one(scores: Array, error: float) -> bool:
     """Whether rows that miss 1 by up to `error` do so only by rounding, half precision's too."""
-    if not 1.001e-5 < error <= 2.0**-6:
-        return error <= 1.001e-5
-    narrow = scores.astype(np.float32)
+    if not SUM_TOLERANCE < error <= 2.0**-6:
+        return error <= SUM_TOLERANCE
+    narrow = (scores := np.asarray(scores)).astype(np.float32)
     is_bfloat16 = not (narrow.view(np.uint32) & 0xFFFF).any() and (narrow == scores).all()
     return bool(is_bfloat16 or (error <= 2.0**-9 and (scores.astype(np.float16) == scores).all()))
 
@@ -47,7 +48,7 @@ def require_within(values: Array, bounds: Bounds, name: str) -> None:
             f"{name} holds {values.min() if low < bounds.low else values.max()}, but this metric "
             f"needs {'probabilities' if is_probability else 'values'} {bounds.wording}. "
             + (
-                "Apply a sigmoid or softmax to raw scores."
+                'Apply a sigmoid or softmax to logits, or pass them to evaluate with kind="logit".'
                 if is_probability
                 else "Clip them, or choose another metric."
             )

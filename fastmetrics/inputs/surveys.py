@@ -11,6 +11,7 @@ from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu.encoding import mark_binary
 from fastmetrics.inputs.arrays import has_fractions, refuse_rewritten, require_finite
 from fastmetrics.inputs.classes import Encoded, encode, holds_text, union
+from fastmetrics.inputs.matrices import ScannedMatrix, built, finite_logits
 from fastmetrics.inputs.scores import sums_to_one
 
 _SAMPLE_ROWS = 24
@@ -101,18 +102,71 @@ class Survey:
     def one_hot(self) -> bool:
         return self.normalised and self.indicator
 
+    def require_usable(self) -> None:
+        """For rows that no kernel will look at."""
+        require_finite(**{self.name: self.column if self.numeric else None})
+
+    def _one_fraction(self) -> Array:
+        flat = self.column.reshape(-1)
+        return flat[[(np.floor(flat) != flat).argmax()]]
+
     def detached(self) -> "Survey":
         """With every fact found, and without the rows."""
         survey = object.__new__(Survey)
         facts = ["name", "headers", "columns", "numeric", *_JOINS]
         survey.__dict__.update((fact, getattr(self, fact)) for fact in facts)
         if self.fractions:  # one of them stays, for `values` to refuse
-            flat = self.column.reshape(-1)
-            survey.column = flat[[(np.floor(flat) != flat).argmax()]]
+            survey.column = self._one_fraction()
         else:
             survey.__dict__["values"] = None if self.columns else self.values
         survey.earlier = None
         return survey
+
+
+class MatrixSurvey(Survey):
+    """Of a `ClassMatrix`, which holds scores whatever their values."""
+
+    fractions: Any = True
+    indicator: Any = False
+
+    def __init__(self, column: Any, name: str, headers: Any = None) -> None:
+        super().__init__(column, name, headers)
+        self.numeric = True
+
+    @cached
+    def _sums(self) -> tuple[float, float, float]:
+        if (scan := self.column.scan(None, ["sums"], False)) is None:
+            require_finite(**{self.name: self.column.built()})
+            refuse_rewritten()
+        return scan.sums
+
+    @cached
+    def extremes(self) -> tuple[float, float]:
+        return self._sums[:2]
+
+    @cached
+    def normalised(self) -> bool:
+        return self._sums[0] >= 0 and sums_to_one(self.column, self._sums[2])
+
+    def require_usable(self) -> None:
+        if type(self.column) is not ScannedMatrix:
+            self._check(built(self.column))
+
+    def _check(self, values: Array) -> None:
+        require_finite(**{self.name: values})
+
+    def _one_fraction(self) -> Array:
+        return np.array([0.5])
+
+
+class LogitSurvey(MatrixSurvey):
+    """Its facts are those of the probabilities that logits of any shape stand for."""
+
+    in_unit: Any = True
+    normalised: Any = True
+
+    def _check(self, values: Array) -> None:
+        finite_logits(values)
 
 
 _JOINS = {"fractions": any, "in_unit": all, "normalised": all, "indicator": all, "one_hot": all}

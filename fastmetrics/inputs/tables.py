@@ -6,7 +6,8 @@ which tables differ from the plain functions on purpose.
 
 import contextlib
 import copy
-from typing import Any
+import math
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -35,10 +36,18 @@ from fastmetrics.inputs.columns import (
 from fastmetrics.inputs.containers import Categories, is_sparse
 from fastmetrics.inputs.frames import column_names
 from fastmetrics.inputs.groups import Keys, read_groups
+from fastmetrics.inputs.matrices import (
+    ClassMatrix,
+    built,
+    finite_logits,
+    logit_differences,
+    refuse_logits,
+)
+from fastmetrics.inputs.positions import Positions
 from fastmetrics.inputs.positives import resolve_positive
-from fastmetrics.inputs.reading import LABEL, NEEDS_SCORES, SCORE, Reading, Settings
+from fastmetrics.inputs.reading import LABEL, LOGIT, NEEDS_SCORES, SCORE, Reading, Settings
 from fastmetrics.inputs.scores import sums_to_one
-from fastmetrics.inputs.surveys import Survey
+from fastmetrics.inputs.surveys import LogitSurvey, MatrixSurvey, Survey
 from fastmetrics.inputs.targets import read_target, to_indicator
 
 
@@ -63,6 +72,8 @@ class Truth:
 
     keys: Keys | None = None
     groups: Groups | None = None
+    positions: Positions | None = None
+    of_logits = False  # whether the predictions are
     _stand_ins: Array | None = None  # for each row, the row whose label it takes
 
     def __init__(
@@ -119,10 +130,16 @@ class Truth:
 
     def beside(self, predictions: Any) -> Survey:
         """One model's predictions for these rows."""
-        is_plain = type(predictions) is np.ndarray and predictions.shape == (self.rows,)
-        if is_plain and self._stand_ins is None and predictions.dtype.kind in "fiub":
-            return Survey(predictions, "y_pred")
-        column, headers = read_target(predictions, "y_pred"), None
+        column, headers = predictions, None
+        if self.positions is not None:
+            column = self.positions.of_predictions(predictions)
+        is_plain = type(column) is np.ndarray and column.shape == (self.rows,)
+        if is_plain and self._stand_ins is None and column.dtype.kind in "fiub":
+            return (LogitSurvey if self.of_logits else Survey)(column, "y_pred")
+        if isinstance(column, ClassMatrix):
+            kind = LogitSurvey if self.of_logits else MatrixSurvey
+            return kind(column, "y_pred", column_names(predictions))
+        column = read_target(column, "y_pred")
         if not isinstance(column, np.ndarray) or column.dtype == object:
             column = _numbers_unboxed(column)
         if column.shape[0] != self.rows:
@@ -130,6 +147,8 @@ class Truth:
         if column.ndim > 1:
             headers = column_names(predictions)
             column = in_order_of(self.survey.headers, headers, column)
+        if self.of_logits:
+            return LogitSurvey(to_numbers(column, "y_pred"), "y_pred", headers)
         survey = Survey(column, "y_pred", headers)
         if self._stand_ins is not None and column.ndim == 1 and not survey.fractions:
             require_finite(y_pred=column if survey.numeric else None)
@@ -162,6 +181,7 @@ class TableBatch(Batch):
         )
         self.y_true, self.y_pred = truth.survey.column, predicted.column
         self.weights, self.groups, self.scans = truth.weights, truth.groups, scans
+        self.logits = settings.kind == LOGIT
         if (
             predicted.numeric
             and truth.survey.numeric
@@ -178,13 +198,16 @@ class TableBatch(Batch):
     @cached
     def _matrix(self) -> tuple[Array, Scored]:
         """The class of each column, ascending; and the scores, with the truth as columns."""
-        scores, survey = to_numbers(self.y_pred, "y_pred"), self.truth.survey
+        scores, survey = self.y_pred, self.truth.survey
+        scores = scores if isinstance(scores, ClassMatrix) else to_numbers(scores, "y_pred")
         if self.reading.one_hot:
             return np.arange(survey.columns), Scored(self.truth.marks.argmax(axis=1), scores, True)
         known = self.settings.with_labels(survey.values)
         labels: Any = classes_by_name(self.predicted.headers, known, "y_pred")
         if labels is not None:
-            scores, labels = in_class_order(scores, labels)
+            scores, labels = in_class_order(built(scores), labels)
+        elif self.logits and self.settings.labels is None:
+            labels = np.arange(scores.shape[1])
         elif (labels := self.settings.labels) is None and len(known) == scores.shape[1]:
             labels = known if len(known) > len(survey.encoded.classes) else None
         elif labels is None:
@@ -204,14 +227,44 @@ class TableBatch(Batch):
         if own is not None:
             positive = resolve_positive(classes, own)
         if scores.ndim == 1:
+            scores = self._for_sigmoid if self.logits else scores
             return classes, positive, Scored(self.truth.survey.encoded.rows_of(positive), scores)
-        own, other = scores.T if classes[0] == positive else scores.T[::-1]
-        if raw and self.reading.differences:
+        first = int(classes[0] != positive)
+        own, other = (scores := built(scores))[:, first], scores[:, 1 - first]
+        if self.logits:
+            own = logit_differences(scores, first)
+        elif raw and self.reading.differences:
             require_finite(y_pred=scores)
             own = np.subtract(own, other, dtype=np.float64)
         elif self.reading.differences:
             require_finite(y_pred=other)
         return classes, positive, Scored(codes == (classes[1] == positive), own)
+
+    @cached
+    def _for_sigmoid(self) -> Array:
+        return finite_logits(self.y_pred)
+
+    def _by_label(self) -> Array:
+        scores = to_numbers(self.y_pred, "y_pred")
+        require_same_shape(self.y_true, scores, "y_pred")
+        return self._for_sigmoid if self.logits else scores
+
+    @cached
+    def _whole_matrix(self) -> Scored:
+        """For a metric that needs more than a scan. Logits become probabilities."""
+        scores = built((scored := self._matrix[1]).scores)
+        if self.logits and (scores := self.engine.softmax(scores)) is None:
+            self.refuse_scores(scored.scores)
+        return scored._replace(scores=scores)
+
+    def column_classes(self) -> Array | None:
+        kind, columns, multilabel = self.reading[:3]
+        return self._matrix[0] if kind == SCORE and columns and not multilabel else None
+
+    def refuse_scores(self, scores: Any) -> NoReturn:
+        if self.logits:
+            refuse_logits(built(scores), not self.reading.multilabel and scores.ndim > 1)
+        super().refuse_scores(built(scores))
 
     def scored(self, rule: Scoring) -> Scored:
         reading = self.reading
@@ -222,17 +275,28 @@ class TableBatch(Batch):
         if reading.multilabel:
             if not rule.multilabel:
                 require_vector(self.y_true, "y_true")
-            scores = to_numbers(self.y_pred, "y_pred")
-            require_same_shape(self.y_true, scores, "y_pred")
-            return Scored(self.truth.marks, scores, True)
-        if reading.columns > 2 or (reading.columns and rule.two_columns == BOTH):
-            return self._matrix[1]
+            return Scored(self.truth.marks, self._by_label(), True)
+        if reading.columns > 2 or (
+            reading.columns and rule.two_columns == BOTH and not self.logits
+        ):
+            return self._matrix[1] if rule.scans else self._whole_matrix
         own, raw = rule.pos_label, rule.two_columns == REFUSED
         return self.once((own, raw), lambda: self._binary(own, own, raw))[2]
 
     def _scan(self, scored: Scored, wanted: Any) -> Scan:
-        fields = self.scans if scored.truth.ndim == 1 else frozenset(wanted)
-        return self.once(fields | {*wanted}, lambda: Batch._scan(self, scored, fields | {*wanted}))
+        fields = frozenset(wanted) | (self.scans if scored.truth.ndim == 1 else frozenset())
+        fields = fields - {"sums"} if self.logits else fields
+        return self.once(fields, lambda: self._scanned(scored, fields))
+
+    def _scanned(self, scored: Scored, fields: frozenset[str]) -> Scan:
+        codes, scores, _ = scored
+        if isinstance(scores, ClassMatrix):
+            found = scores.scan(codes, fields, self.logits)
+        elif self.logits:
+            found = self.engine.scan_rows(scores, codes, fields, False, True)
+        else:
+            return Batch._scan(self, scored, fields)
+        return self.refuse_scores(scores) if found is None else found
 
     def require_comparable_rows(self, scored: Scored, strict: bool) -> None:
         if self.settings.kind is None:
@@ -240,13 +304,15 @@ class TableBatch(Batch):
             if low < 0 or not sums_to_one(scored.scores, error):
                 raise ValueError(
                     "The rows of y_pred are not probabilities that sum to 1. Logits rank otherwise "
-                    'than their softmax: apply it, or pass kind="score" to rank them as they are.'
+                    'than their softmax: pass kind="logit", or kind="score" to rank them as given.'
                 )
 
     @property
     def threshold(self) -> float | None:
         """None stands for 0.5, and for scores from 0 to 1 only."""
         given = self.settings.threshold
+        if self.logits:
+            return 0.0 if given is None else math.log(given / (1 - given))
         return 0.0 if given is None and self.reading.differences else given
 
     def cuts(self, scores: Array) -> list[Array]:
@@ -263,7 +329,7 @@ class TableBatch(Batch):
         if threshold is None and (low < 0 or high > 1):
             raise ValueError(
                 f"The scores run from {low:g} to {high:g}, so 0.5 is no natural cut for metrics "
-                "on labels. Pass a threshold, such as threshold=0 for logits."
+                'on labels. Pass a threshold, or kind="logit" if they are logits.'
             )
         return marks
 
@@ -284,9 +350,7 @@ class TableBatch(Batch):
             truth, predicted = self._read_labels()
             return truth if survey.numeric or survey.columns else survey.encoded, predicted
         if reading.multilabel:
-            scores = to_numbers(self.y_pred, "y_pred")
-            require_same_shape(self.y_true, scores, "y_pred")
-            return self.truth.marks, self._cut(scores)
+            return self.truth.marks, self._cut(self._by_label())
         if reading.columns > 2:
             if self.settings.threshold is not None:
                 raise ValueError(

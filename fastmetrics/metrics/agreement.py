@@ -167,7 +167,14 @@ def _balanced(adjusted: bool) -> Plan:
     return Plan(formula, _BY_CLASS, range=SIGNED if adjusted else UNIT)
 
 
-@metric(LABELS, HIGHER, UNIT, monotone=True, adjusted="Whether to rescale so that chance scores 0.")
+@metric(
+    LABELS,
+    HIGHER,
+    UNIT,
+    monotone=True,
+    short={"youden": {"adjusted": True}},
+    adjusted="Whether to rescale so that chance scores 0.",
+)
 def balanced_accuracy_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -213,7 +220,7 @@ def _matthews(counts: Margins) -> Values:
 _MATTHEWS = Plan(_matthews, _BY_CLASS)
 
 
-@metric(LABELS, HIGHER, SIGNED, monotone=True)
+@metric(LABELS, HIGHER, SIGNED, monotone=True, short={"mcc": {}})
 def matthews_corrcoef(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:

@@ -26,7 +26,7 @@ from fastmetrics.metrics.confusion import counts_by_row
 from fastmetrics.metrics.definition import (
     Plan,
 )
-from fastmetrics.policy import in_table, leave_out, undefined
+from fastmetrics.policy import in_table, leave_out, name_classes, undefined
 from fastmetrics.states.counts import ClassCounts
 from fastmetrics.states.margins import Margins
 from fastmetrics.states.sums import (
@@ -98,6 +98,7 @@ def _over_classes(
     if average == "micro":
         return rate.divide(own.total(part), own.total(whole), zero_division)
     if average is None:
+        name_classes(counts.classes if labels is None else labels)
         return rate.divide(part, whole, zero_division)
     support = own.tp + own.fn if average == "weighted" else None
     if np.count_nonzero(whole) == whole.size:

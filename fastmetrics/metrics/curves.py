@@ -31,7 +31,7 @@ from fastmetrics.metrics.definition import (
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.ranking import NO_POSITIVES, SCORE_NAMES
 from fastmetrics.policy import in_table, undefined
-from fastmetrics.states.ranks import Curve, Folds, Ranks
+from fastmetrics.states.ranks import Curve, Folds, Ranks, divided
 from fastmetrics.states.sums import (
     trapezoids,
 )
@@ -41,27 +41,21 @@ _Points = tuple[Array, ...]
 _POS_LABEL = "The positive class. Needed unless the labels are within {0, 1} or {-1, 1}."
 
 
-def _keep(curve: Curve, inner: Array, first: int) -> Curve:
-    """The points up to `first`, the `inner` ones after it, and the last."""
-    kept = np.ones(len(curve.tps), bool)
-    kept[first + 1 : -1] = inner
-    points = np.flatnonzero(kept)
-    return Curve(*(each.take(points) for each in curve))
-
-
 def _without_flat_points(curve: Curve, first: int) -> Curve:
-    rises = curve.tps[first + 1 :] != curve.tps[first:-1]
-    return _keep(curve, rises[1:] | rises[:-1], first)
+    return curve.thinned(lambda rises, _: (rises[1:] != 0) | (rises[:-1] != 0), first)
+
+
+def _turns(rises: Array, runs: Array) -> Array:
+    return (rises[1:] != rises[:-1]) | (runs[1:] != runs[:-1])
 
 
 def _roc(curve: Curve, drop_intermediate: bool) -> _Points:
     if drop_intermediate and len(curve.tps) > 3:
-        rises, runs = curve.tps[2:] - curve.tps[1:-1], curve.fps[2:] - curve.fps[1:-1]
-        curve = _keep(curve, (rises[1:] != rises[:-1]) | (runs[1:] != runs[:-1]), 1)
+        curve = curve.thinned(_turns, 1)
     rates = []
     for counts, side in ((curve.fps, "negative"), (curve.tps, "positive")):
         reason = f"y_true has no {side} rows with any weight, so the rate among them is NaN."
-        rates.append(counts / (counts[-1] or undefined(math.nan, reason)))
+        rates.append(divided(counts, counts[-1] or undefined(math.nan, reason)))
     return rates[0], rates[1], curve.thresholds.astype(np.float64, copy=False)
 
 

@@ -108,6 +108,7 @@ class Metric(NamedTuple):
     better: int  # NEITHER for a table or a curve
     range: Range
     monotone: bool  # it never gets worse with more true positives, or fewer false ones
+    cut: str | None  # the option that "@" sets in its name
 
     def plan(self, **options: Any) -> Plan:
         return self.function(_NO_DATA, None, **options)
@@ -115,6 +116,7 @@ class Metric(NamedTuple):
 
 METRICS: dict[str, Metric] = {}  # by function name
 METRIC_NAMES: dict[str, tuple[Metric, Mapping[str, Any]]] = {}  # each with its options
+SHORT_NAMES: dict[str, tuple[Metric, Mapping[str, Any]]] = {}  # the same, but not for scorers
 
 
 def metric(
@@ -124,16 +126,20 @@ def metric(
     *,
     monotone: bool = False,
     variants: Mapping[str, Mapping[str, Any]] | None = None,
+    short: Mapping[str, Mapping[str, Any]] | None = None,
+    cut: str | None = None,
     **parameters: Any,
 ) -> Callable[[_Function], _Function]:
     """Register a function that runs a `Plan`, and return it as it is.
 
     It goes by its name, with or without "_score". `variants` are endings of that name which set
-    options, such as "_macro". `parameters` describe those that the glossary lacks.
+    options, such as "_macro", and `short` are whole names that may. `parameters` describe those
+    that the glossary lacks.
     """
 
     def register(function: _Function) -> _Function:
-        name, entry = function.__name__, Metric(function, takes, better, range, monotone)
+        name, entry = function.__name__, Metric(function, takes, better, range, monotone, cut)
+        SHORT_NAMES.update((key, (entry, options)) for key, options in (short or {}).items())
         METRICS[name], METRIC_NAMES[name] = entry, (entry, {})
         stem = (
             name.replace("_score_loss", "_score")

@@ -164,7 +164,9 @@ def label_ranking_loss(
     return _MISORDERED.run(y_true, y_score, sample_weight)
 
 
-@metric(LISTS, HIGHER, **_GAINS, **_SCORES, log_base="The base of the discount's logarithm.")
+@metric(
+    LISTS, HIGHER, cut="k", **_GAINS, **_SCORES, log_base="The base of the discount's logarithm."
+)
 def dcg_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -184,7 +186,7 @@ def dcg_score(
     return _dcg(k, log_base, ignore_ties, False).run(y_true, y_score, sample_weight)
 
 
-@metric(LISTS, HIGHER, UNIT, **_GAINS, **_SCORES)
+@metric(LISTS, HIGHER, UNIT, cut="k", **_GAINS, **_SCORES)
 def ndcg_score(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -12,8 +12,11 @@ from fastmetrics.basics import Array, Values
 from fastmetrics.engines.terms import (
     PROBABILITY,
     Loss,
+    exp,
     log_of_normal,
+    log_one_plus,
     select,
+    sigmoid,
     term,
 )
 from fastmetrics.errors import InvalidArgumentError, warn
@@ -25,6 +28,7 @@ from fastmetrics.inputs.arrays import (
 from fastmetrics.inputs.batch import BOTH, POSITIVE_ONLY, Batch, Scoring
 from fastmetrics.inputs.columns import align_with_columns
 from fastmetrics.inputs.containers import is_sparse
+from fastmetrics.inputs.matrices import IMPOSSIBLE
 from fastmetrics.inputs.options import (
     check_flag,
     check_integer,
@@ -117,8 +121,26 @@ def _surprise(y: float, p: float, eps: float) -> float:
 
 
 @term
+def _given_surprise(y: float, p: float, eps: float) -> float:
+    return _surprise(1.0, p, eps)
+
+
+@term
 def _marked_surprise(y: float, p: float, eps: float) -> float:
-    return y * _surprise(1.0, p, eps)
+    return y * _given_surprise(y, p, eps)
+
+
+@term
+def _logit_surprise(y: float, p: float, limit: float) -> float:
+    """The same from a logit, with nothing clipped. One at the `limit` stands for infinity."""
+    against = select(y > 0.0, -p, p)
+    surprise = select(against > 0.0, against, 0.0) + log_one_plus(exp(-abs(p)))
+    return select(against >= limit, math.inf, surprise)
+
+
+@term
+def _marked_logit_surprise(y: float, p: float, limit: float) -> float:
+    return select(y > 0.0, _logit_surprise(y, p, limit), 0.0)
 
 
 @functools.cache
@@ -128,11 +150,20 @@ def _of_probability(row_term: Callable[..., float], parameter: float) -> Loss:
 
 def _surprises(batch: Batch, rule: Scoring) -> Summands:
     truth, scores, _ = batch.scored(rule)
+    if batch.logits and truth.ndim < scores.ndim:
+        return batch.scan(rule).own, None, AS_GIVEN
+    if batch.logits:
+        row_term = _marked_logit_surprise if truth.ndim == 2 else _logit_surprise
+        return truth, scores, Loss(row_term, -IMPOSSIBLE)
     loss = _of_probability(_marked_surprise if truth.ndim == 2 else _surprise, batch.clip(scores))
     if scores.ndim == 1:
         return truth, scores, loss
     own = scan_probabilities(batch, rule).own
-    return (truth, scores, loss) if truth.ndim == 2 else (np.ones(len(own), bool), own, loss)
+    return (
+        (truth, scores, loss)
+        if truth.ndim == 2
+        else (own, own, _of_probability(_given_surprise, loss.parameter))
+    )
 
 
 def _prior_log_loss(truth: Margins) -> Values:
@@ -151,7 +182,7 @@ def _log_loss(labels: Any, normalize: bool, relative: bool) -> Plan:
     return Plan(_mean if normalize else lambda totals: _summed(totals)[0], state, names=_NAMES)
 
 
-@metric(PROBABILITIES, LOWER, FROM_ZERO, **_COLUMNS, **_OLD_NAME)
+@metric(PROBABILITIES, LOWER, FROM_ZERO, short={"logloss": {}}, **_COLUMNS, **_OLD_NAME)
 def log_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -174,6 +205,35 @@ def log_loss(
     return _log_loss(labels, normalize, False).run(
         y_true, _either_name(y_proba, y_pred), sample_weight
     )
+
+
+@cached_plan
+def _perplexity(labels: Any) -> Plan:
+    def formula(totals: Totals) -> Values:
+        with np.errstate(over="ignore"):
+            return np.exp(_mean(totals))
+
+    return Plan(formula, *_log_loss(labels, True, False).states, names=_NAMES)
+
+
+@metric(PROBABILITIES, LOWER, (1.0, math.inf), **_COLUMNS)
+def perplexity(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+) -> float:
+    """e to the power of `log_loss`: the number of classes among which a guess would do as well.
+
+    From 1; lower is better. For logits and padded tokens, use `evaluate` or `Accumulator`.
+
+    Examples
+    --------
+    >>> round(perplexity([0, 1], [0.5, 0.5]), 6)
+    2.0
+    """
+    return _perplexity(labels).run(y_true, y_proba, sample_weight)
 
 
 @metric(PROBABILITIES, HIGHER, UP_TO_ONE, **_COLUMNS, **_OLD_NAME)
@@ -206,6 +266,12 @@ def _scaled_square(y: float, p: float, scale: float) -> float:
 
 
 @term
+def _logit_square(y: float, p: float, scale: float) -> float:
+    miss = sigmoid(y, select(y > 0.0, -p, p), scale)
+    return scale * miss * miss
+
+
+@term
 def _scaled(y: float, p: float, scale: float) -> float:
     return scale * y
 
@@ -214,6 +280,8 @@ def _squares(batch: Batch, options: tuple[Scoring, bool | None]) -> Summands:
     rule, halved = options
     truth, scores, _ = batch.scored(rule)
     scale = 0.5 if (scores.shape[1:] in ((), (2,)) if halved is None else halved) else 1.0
+    if batch.logits and truth.ndim == scores.ndim:
+        return truth, scores, Loss(_logit_square, scale * (2 if scores.ndim == 1 else 1))
     if scores.ndim == 1:  # the other class's error is the same
         return truth, scores, _of_probability(_scaled_square, 2 * scale)
     squares = scan_probabilities(batch, rule).squares
@@ -316,6 +384,7 @@ def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
     UNIT,
     **_COLUMNS,
     **_POSITIVE,
+    short={"ece": {}},
     n_bins="Equal parts of [0, 1], each closed above; up to 1e6.",
 )
 def calibration_error(
@@ -347,14 +416,19 @@ def _shortfall(y: float, p: float, _: float) -> float:
     return select(shortfall > 0.0, shortfall, 0.0)
 
 
-_HINGE = Loss.of(_shortfall)
+@term
+def _lead_shortfall(y: float, p: float, _: float) -> float:
+    return _shortfall(1.0, p, _)
+
+
+_HINGE, _HINGE_OF_LEAD = Loss.of(_shortfall), Loss(_lead_shortfall)
 
 
 def _hinges(batch: Batch, rule: Scoring) -> Summands:
     truth, scores, _ = batch.scored(rule)
     if scores.ndim == 1:
         return truth, scores, _HINGE
-    return np.ones(len(truth), bool), batch.scan(rule).lead, _HINGE
+    return (lead := batch.scan(rule).lead), lead, _HINGE_OF_LEAD
 
 
 @cached_plan
@@ -425,7 +499,14 @@ def _top_k(k: int, normalize: bool, labels: Any) -> Plan:
     return Plan(formula, state, names=SCORE_NAMES, range=UNIT if normalize else ANY, trials=trials)
 
 
-@metric(SCORES, HIGHER, UNIT, **_COLUMNS, k="How many of the best-scored classes count as a hit.")
+@metric(
+    SCORES,
+    HIGHER,
+    UNIT,
+    cut="k",
+    **_COLUMNS,
+    k="How many of the best-scored classes count as a hit.",
+)
 def top_k_accuracy_score(
     y_true: ArrayLike,
     y_score: ArrayLike,

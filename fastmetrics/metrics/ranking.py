@@ -46,7 +46,7 @@ from fastmetrics.metrics.definition import (
     cached_plan,
     metric,
 )
-from fastmetrics.policy import in_table, leave_out, undefined
+from fastmetrics.policy import in_table, leave_out, name_classes, undefined
 from fastmetrics.states.lists import folds_by_row
 from fastmetrics.states.rankings import COLUMN, PAIR, POOLED
 from fastmetrics.states.ranks import BINARY, MULTICLASS, Folds, Ranks
@@ -109,6 +109,7 @@ def _samples_plan(rule: Scoring, area: _Area, takes_classes: bool) -> Plan:
 def _over_classes(area: _Area, folds: Folds, average: str | None) -> Values:
     values = area.of(folds)
     if folds.form == BINARY or average is None:
+        name_classes(folds.classes)
         return values
     weights = folds.positive if average == "weighted" else np.ones(values.shape)
     if in_table():
@@ -214,6 +215,8 @@ _SCHEMES = {
     HIGHER,
     UNIT,
     variants=_SCHEMES,
+    short={"auc": {}},
+    cut="max_fpr",
     max_fpr="Stop at this false positive rate, and rescale so that chance still scores 0.5.",
     multi_class='For more than two classes, "ovr" ranks each against the rest, and "ovo" each '
     "pair.",
@@ -249,7 +252,16 @@ def _precision(
     return select(tp1 > tp0, (tp1 - tp0) * (tp1 / (tp1 + fp1)), 0.0)
 
 
-PRECISIONS = Statistic(_precision, uses_totals=False)
+@term
+def _least_precision(
+    tp0: float, fp0: float, tp1: float, fp1: float, ones: float, zeros: float, _: float
+) -> float:
+    """Positives that are not tied with negatives may each come first."""
+    before = (tp1 - tp0) * select(fp1 > 0.0, tp0 / (tp0 + fp1), 1.0)
+    return select(fp1 > fp0, _precision(tp0, fp0, tp1, fp1, ones, zeros, _), before)
+
+
+PRECISIONS = Statistic(_precision, uses_totals=False, lowest=_least_precision)
 
 
 def _mean_precision(folds: Folds) -> Values:
@@ -273,7 +285,7 @@ def _average_precision(average: str | None, pos_label: Any) -> Plan:
     return Plan(formula, Ranks(rule, (PRECISIONS,), mode), names=SCORE_NAMES)
 
 
-@metric(SCORES, HIGHER, UNIT)
+@metric(SCORES, HIGHER, UNIT, short={"pr_auc": {}})
 def average_precision_score(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -87,7 +87,7 @@ def recall_score(
     return plan.run(y_true, y_pred, sample_weight)
 
 
-@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED, short={"dice": {}})
 def f1_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -111,7 +111,14 @@ def f1_score(
     return plan.run(y_true, y_pred, sample_weight)
 
 
-@metric(LABELS, HIGHER, UNIT, monotone=True, variants=_AVERAGED)
+@metric(
+    LABELS,
+    HIGHER,
+    UNIT,
+    monotone=True,
+    variants=_AVERAGED,
+    short={"iou": {}, "miou": {"average": "macro"}},
+)
 def jaccard_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,

@@ -11,7 +11,7 @@ from fastmetrics.basics import Values
 from fastmetrics.engines.terms import (
     Bounds,
     Loss,
-    log_of_normal,
+    log_one_plus,
     select,
     term,
 )
@@ -45,9 +45,7 @@ def _relative(y: float, p: float, floor: float) -> float:
 def _squared_log(y: float, p: float, _: float) -> float:
     """(log(1 + y) - log(1 + p))², as one logarithm, which keeps its digits when y is near p."""
     low = select(y < p, y, p)
-    excess = abs(y - p) / (1.0 + low)
-    ratio = 1.0 + excess
-    difference = log_of_normal(ratio) + (excess - (ratio - 1.0)) / ratio
+    difference = log_one_plus(abs(y - p) / (1.0 + low))
     return difference * difference
 
 
@@ -81,7 +79,7 @@ _msle, _rmsle, _mape = (
 )
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, short={"mse": {}})
 def mean_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -99,7 +97,7 @@ def mean_squared_error(
     return _mse(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, short={"rmse": {}})
 def root_mean_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -117,7 +115,7 @@ def root_mean_squared_error(
     return _rmse(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, short={"mae": {}})
 def mean_absolute_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -135,7 +133,7 @@ def mean_absolute_error(
     return _mae(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, short={"mape": {}})
 def mean_absolute_percentage_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,

@@ -9,10 +9,11 @@ from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.engines.cpu.scans import Scan
 from fastmetrics.engines.cpu.sums import bins_of
-from fastmetrics.engines.terms import PROBABILITY
+from fastmetrics.engines.terms import PROBABILITY, sigmoid
 from fastmetrics.errors import warn
 from fastmetrics.inputs.arrays import refuse_rewritten, require_summable
 from fastmetrics.inputs.batch import Batch, Scoring
+from fastmetrics.inputs.matrices import built
 from fastmetrics.inputs.scores import epsilon, require_within, sums_to_one
 from fastmetrics.states.state import Sample, State
 
@@ -22,9 +23,11 @@ MAX_BINS = 1_000_000
 def scan_probabilities(batch: Batch, rule: Scoring) -> Scan:
     """`Batch.scan`, for a matrix that must hold probabilities."""
     scan, scores, name = batch.scan(rule), batch.scored(rule).scores, batch.names[1]
+    if batch.logits:
+        return scan
     low, high, error = scan.sums
     if low < 0 or high > 1:
-        require_within(scores, PROBABILITY, name)
+        require_within(built(scores), PROBABILITY, name)
     if error > math.sqrt(epsilon(scores)) + 1e-8 and (
         error <= 1e-5 or not sums_to_one(scores, error)
     ):
@@ -39,15 +42,20 @@ class BinnedGaps(State):
     rule: Scoring
     bins: int
     scans = ("best", "top", "sums")
+    needs_matrix = False
 
     def forecasts(self, batch: Batch) -> tuple[Array, Array]:
         """Whether an event happened, and the probability that it was given."""
         truth, scores, _ = batch.scored(self.rule)
+        if scores.ndim == 1 and batch.logits:
+            return truth, batch.engine.term_values(truth, scores, sigmoid, 0.0)[:, 0]
         if scores.ndim == 1:
             return truth, scores
         scan = scan_probabilities(batch, self.rule)
         return (
-            (truth == 1, scores[:, 1]) if scores.shape[1] == 2 else (scan.best == truth, scan.top)
+            (truth == 1, built(scores)[:, 1])
+            if scores.shape[1] == 2
+            else (scan.best == truth, scan.top)
         )
 
     def collect(self, batch: Batch) -> Array:

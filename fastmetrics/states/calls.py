@@ -12,6 +12,7 @@ from fastmetrics.engines.cpu.encoding import rows_by_code
 from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.engines.threads import checkpoint
 from fastmetrics.inputs.classes import as_array, take_rows
+from fastmetrics.inputs.matrices import built
 from fastmetrics.states.state import Sample, State
 
 
@@ -30,7 +31,11 @@ class Called(State):
     function: Callable[..., Any]
 
     def _call(self, batch: Any, rows: Array | slice) -> Any:
-        arrays = (batch.truth.given, batch.predicted.given, batch.weights)
+        arrays = (
+            batch.truth.given,
+            batch.once("given", lambda: built(batch.predicted.given)),
+            batch.weights,
+        )
         y, p, weights = (_read_only(as_array(take_rows(each, rows))) for each in arrays)
         return (
             self.function(y, p) if weights is None else self.function(y, p, sample_weight=weights)

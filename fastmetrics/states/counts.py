@@ -113,6 +113,7 @@ class ClassCounts(State):
     pos_label: Any = None  # the metric's own, which a table may need in order to cut scores
     by_class: bool = True
     scans: ClassVar[tuple[str, ...]] = ("best",)
+    needs_matrix = False
 
     def pair(self, batch: Batch) -> tuple[Any, Any]:
         return batch.labels(self.pos_label)

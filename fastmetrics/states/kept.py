@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.encoding import concatenated
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import require_finite, require_unsigned_weights
 from fastmetrics.inputs.batch import Batch
@@ -43,7 +44,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
             p._replace(weights=np.ones(len(p.first))) if p.weights is None else p for p in parts
         ]
     return Rows._make(
-        None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True)
+        None if own[0] is None else concatenated(own) for own in zip(*parts, strict=True)
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu
-from fastmetrics.engines.cpu.encoding import rows_by_code, spread_rows
+from fastmetrics.engines.cpu.encoding import copied, mark_classes, rows_by_code, spread_rows
 from fastmetrics.engines.cpu.sorted_lists import SortedLists
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import refuse_rewritten
@@ -19,6 +19,8 @@ from fastmetrics.states.kept import Rows, joined, narrow_codes
 # A matrix is ranked by column, as one pool of all its values, or by ordered pair of classes.
 COLUMN, POOLED, PAIR = "column", "pooled", "pair"
 _MIN_ROWS_TO_COLLAPSE = 1024
+_SCRAMBLE = 0x5851F42D4C957F2D  # so that rows of one score and different tags seldom look alike
+_CHUNK_ROWS = 1 << 16  # longer chunks are not copied again until they are sorted
 
 
 class Rankings(NamedTuple):
@@ -71,7 +73,7 @@ def rankings_of(scored: Scored, mode: str, start: int, stop: int) -> Rankings:
         scored_class = np.repeat([own for own, _ in pairs], sizes)
         return Rankings(scores[chosen, scored_class], truth[chosen] == scored_class, sizes, chosen)
     start, stop = (0, columns) if mode == POOLED else (start, stop)
-    marks = truth[:, start:stop].T if truth.ndim == 2 else np.arange(start, stop)[:, None] == truth
+    marks = truth[:, start:stop].T if truth.ndim == 2 else mark_classes(truth, start, stop)
     flat = scores[:, start] if stop == start + 1 else scores[:, start:stop].T.ravel()
     if mode == POOLED:
         return Rankings(
@@ -83,24 +85,27 @@ def rankings_of(scored: Scored, mode: str, start: int, stop: int) -> Rankings:
 class KeptScores(NamedTuple):
     """Unsorted rows of `lists` lists: scores, labels, and any weights and list numbers."""
 
-    chunks: tuple[Rows, ...]  # at most one without weights and one with
+    chunks: tuple[Rows, ...]
     lists: int
 
     @classmethod
     def of(cls, rankings: Rankings, weights: Array | None, groups: Groups | None) -> "KeptScores":
-        narrow = np.can_cast(rankings.scores.dtype, np.float32)
-        scores, lists = np.array(rankings.scores, "f" if narrow else "d"), rankings.lists(groups)
-        weights = None if weights is None else rankings.by_entry(weights.astype(np.float64))
-        codes, count = (
-            (None, 1) if lists is None else (narrow_codes(lists.codes, lists.count), lists.count)
+        narrow, lists = np.can_cast(rankings.scores.dtype, np.float32), rankings.lists(groups)
+        scores, positive = (
+            copied(rankings.scores, "f" if narrow else "d"),
+            copied(rankings.positive),
         )
-        return cls((Rows(scores, rankings.positive.copy(), weights, codes),), count).compacted()
+        weights = None if weights is None else rankings.by_entry(weights.astype(np.float64))
+        codes = None if lists is None else narrow_codes(lists.codes, lists.count)
+        return cls((Rows(scores, positive, weights, codes),), 1 if lists is None else lists.count)
 
     @classmethod
     def join(cls, stores: Sequence["KeptScores"]) -> "KeptScores":
         chunks = [chunk for store in stores for chunk in store.chunks]
-        kinds = ([c for c in chunks if (c.weights is None) == bare] for bare in (True, False))
-        return cls(tuple(joined(kind) for kind in kinds if kind), stores[0].lists).compacted()
+        short = [chunk for chunk in chunks if len(chunk.first) < _CHUNK_ROWS]
+        kinds = ([c for c in short if (c.weights is None) == bare] for bare in (True, False))
+        long = (chunk for chunk in chunks if len(chunk.first) >= _CHUNK_ROWS)
+        return cls((*long, *(joined(kind) for kind in kinds if kind)), stores[0].lists)
 
     @property
     def rows(self) -> int:
@@ -139,26 +144,38 @@ class KeptScores(NamedTuple):
 
     def sample(self, size: int) -> Rows:
         """About `size` distinct rows, evenly spread."""
-        counts = [size * len(chunk.first) // max(self.rows, 1) + 1 for chunk in self.chunks]
-        picks = (
-            np.unique(spread_rows(len(chunk.first), count))[: len(chunk.first)]
-            for chunk, count in zip(self.chunks, counts, strict=True)
+        rows = spread_rows(self.rows, size) if self.rows else np.empty(0, np.int64)
+        rows = rows[np.diff(rows, prepend=-1) > 0]
+        starts = np.cumsum([0, *(len(chunk.first) for chunk in self.chunks)])
+        cuts = rows.searchsorted(starts).tolist()
+        return joined(
+            [
+                Rows._make([each if each is None else each[picks] for each in chunk])
+                for index, chunk in enumerate(self.chunks)
+                for picks in [rows[cuts[index] : cuts[index + 1]] - starts[index]]
+            ]
         )
-        return joined([chunk.take(rows) for chunk, rows in zip(self.chunks, picks, strict=True)])
 
-    def compacted(self) -> "KeptScores":
-        """With repeated rows merged, if a sample shows enough of them to pay for a sort."""
+    def compacted(self, copies: float) -> "KeptScores":
+        """With repeated rows merged, if a sample shows about that many `copies` of each."""
         if self.rows < _MIN_ROWS_TO_COLLAPSE:
             return self
         scores, positive, _, codes = self.sample(4 * math.isqrt(self.rows))
         tags = positive if codes is None else 2.0 * codes + positive
-        entries = np.sort(scores + 1j * tags.astype(np.float64))
+        entries = scores.astype(np.float64).view(np.int64) + tags.astype(np.int64) * _SCRAMBLE
+        entries.sort()
         # If each row has r copies, about 8 (r - 1) of the sampled ones are repeats.
-        if np.count_nonzero(entries[1:] == entries[:-1]) < 24:
+        if np.count_nonzero(entries[1:] == entries[:-1]) < 8 * (copies - 1):
             return self
-        merged, positive, weights, lists = self.sorted().collapsed()
-        codes = None if codes is None else narrow_codes(lists, self.lists)
-        rows, single = Rows(merged.astype(scores.dtype), positive, weights, codes), weights == 1
+        rows = self.collapsed()
+        single = rows.weights == 1
         bare = rows.take(np.flatnonzero(single))._replace(weights=None)
         chunks = (bare, rows.take(np.flatnonzero(~single)))
         return KeptScores(tuple(each for each in chunks if len(each.first)) or (bare,), self.lists)
+
+    def collapsed(self) -> Rows:
+        """One weighted row for each list, score and label."""
+        merged, positive, weights, lists = self.sorted().collapsed()
+        dtype = np.result_type(*(chunk.first.dtype for chunk in self.chunks))
+        codes = None if self.chunks[0].codes is None else narrow_codes(lists, self.lists)
+        return Rows(merged.astype(dtype), positive, weights, codes)

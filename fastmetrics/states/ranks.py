@@ -14,12 +14,22 @@ from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.engines.cpu.ranks import ONE_LIST_ROWS
 from fastmetrics.engines.cpu.sorted_lists import Curve as Curve
 from fastmetrics.engines.cpu.sorted_lists import SortedLists
-from fastmetrics.engines.terms import Statistic
+from fastmetrics.engines.cpu.sorted_lists import divided as divided
+from fastmetrics.engines.cpu.sums import term_values
+from fastmetrics.engines.terms import Statistic, sigmoid
 from fastmetrics.inputs.arrays import require_finite, require_summable, require_unsigned_weights
 from fastmetrics.inputs.batch import Batch, Scored, Scoring
+from fastmetrics.inputs.reading import LOGIT, Settings
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.states.counts import count_codes
-from fastmetrics.states.rankings import COLUMN, PAIR, KeptScores, count_rankings, rankings_of
+from fastmetrics.states.rankings import (
+    COLUMN,
+    PAIR,
+    KeptScores,
+    Rankings,
+    count_rankings,
+    rankings_of,
+)
 from fastmetrics.states.state import Placing, Sample, State
 from fastmetrics.states.tallies import Entries
 
@@ -37,13 +47,17 @@ class Folds(NamedTuple):
     values: dict[Statistic, Values]
     form: str = BINARY
     curves: Any = None  # a `Curve`, or a list with each group's
+    classes: Array | None = None  # of a matrix's columns
+    bounds: "tuple[Folds, Folds] | None" = None  # for binned scores: in their worst order and best
 
     @classmethod
     def of(
         cls, fields: Any, statistics: Sequence[Statistic], form: str = BINARY, curves: Any = None
     ) -> "Folds":
         values = dict(zip(statistics, fields[VALUES:]))  # noqa: B905
-        return tuple.__new__(cls, (fields[POSITIVE], fields[NEGATIVE], values, form, curves))
+        return tuple.__new__(
+            cls, (fields[POSITIVE], fields[NEGATIVE], values, form, curves, None, None)
+        )
 
 
 class KeptRanks(NamedTuple):
@@ -52,6 +66,7 @@ class KeptRanks(NamedTuple):
     scores: Any  # KeptScores
     form: str
     groups: int | None
+    classes: Array | None = None
     fields: Array | None = None
 
 
@@ -64,15 +79,23 @@ class Ranks(State):
     mode: str = COLUMN
     curves: bool = False
     needs_probabilities: bool = field(default=False, compare=False)  # of a multiclass matrix
+    logits: bool = False  # then a curve's thresholds are turned into probabilities
     scans = ("sums",)
     signed_weights = False
+    copies = 8.0  # of each kept row, on average, from which merging them pays for a sort
+
+    def under(self, settings: Settings) -> State:
+        from fastmetrics.states.bins import BinnedRanks
+
+        kind = Ranks if settings.exact else BinnedRanks
+        return kind(**vars(self) | {"logits": settings.kind == LOGIT})
 
     @property
     def ranks_scores(self) -> bool:  # type: ignore[override]
         return not self.curves
 
     def joined(self, other: State) -> State | None:
-        if type(other) is not Ranks or (other.rule.pos_label, other.mode) != (
+        if not isinstance(other, Ranks) or (other.rule.pos_label, other.mode) != (
             self.rule.pos_label,
             self.mode,
         ):
@@ -115,7 +138,7 @@ class Ranks(State):
         scores, distinct = orderable(scores)
         weights, groups = batch.weights, batch.groups
         if scores.ndim > 1:
-            return self._fill_matrix(batch, scores)
+            return self._fill_matrix(batch, scores)._replace(classes=batch.column_classes())
         if weights is not None or groups is not None or self.curves:
             lists = self._sort(batch, scores, truth, weights, groups)
             return self._read_off(lists, BINARY, batch.group_count, distinct)
@@ -154,12 +177,18 @@ class Ranks(State):
                 fields[:, own, :, place] = lists.fold_by_rival(statistic, count)
         return fields[:, ~np.eye(count, dtype=bool)]
 
+    def _with_thresholds(self, curve: Curve) -> Curve:
+        if self.logits:
+            logits = curve.thresholds[1:]
+            logits[:] = term_values(logits, logits, sigmoid, 0.0)[:, 0] if len(logits) else logits
+        return curve
+
     def _read_off(
         self, lists: SortedLists, form: str, groups: int | None, distinct: Array | None = None
     ) -> Folds:
         curves: Any = None
         if self.curves:
-            curves = [_with_scores(curve, distinct) for curve in lists.curves()]
+            curves = [self._with_thresholds(_with_scores(c, distinct)) for c in lists.curves()]
             require_summable(
                 max(float(c.tps[-1]) + float(c.fps[-1]) for c in curves), lists.weights
             )
@@ -182,17 +211,23 @@ class Ranks(State):
         return Folds.of(found, self.statistics, form, curves)
 
     def collect(self, batch: Batch) -> KeptRanks:
-        (scored, form), groups = self._read(batch), batch.groups
+        scored, form = self._read(batch)
         require_unsigned_weights(batch.weights)
-        if batch.engine.cut_scores(scored.scores, None) is None:
-            self._refuse(batch)
         if orderable(scored.scores)[1] is not None:
             raise ValueError(
                 "The scores are too fine or too large for float64 to tell apart. Subtract their "
                 "smallest, or rank them, first."
             )
         rankings = rankings_of(scored, self.mode, 0, count_rankings(scored, self.mode))
-        return KeptRanks(KeptScores.of(rankings, batch.weights, groups), form, batch.group_count)
+        kept = self._keep(batch, rankings).compacted(self.copies)
+        classes = None if form == BINARY else batch.column_classes()
+        return KeptRanks(kept, form, batch.group_count, classes)
+
+    def _keep(self, batch: Batch, rankings: Rankings) -> KeptScores:
+        kept = KeptScores.of(rankings, batch.weights, batch.groups)
+        if batch.engine.cut_scores(kept.chunks[0].first, None) is None:
+            self._refuse(batch)
+        return kept
 
     def merge(self, parts: Sequence[KeptRanks], placing: Placing | None) -> KeptRanks:
         stores, groups = [part.scores for part in parts], placing and placing.groups
@@ -203,15 +238,22 @@ class Ranks(State):
                 s.regrouped(own, placing.groups)
                 for s, own in zip(stores, placing.places, strict=True)
             ]
-        return KeptRanks(KeptScores.join(stores), parts[0].form, groups)
+        whole = KeptScores.join(stores)
+        # Until scores have been seen to repeat, look again only each time the rows grow fourfold.
+        grown = whole.rows.bit_length() // 2 > max(each.rows for each in stores).bit_length() // 2
+        if grown or any(chunk.weights is not None for chunk in whole.chunks):
+            whole = whole.compacted(self.copies)
+        return parts[0]._replace(scores=whole, groups=groups)
 
     def size(self, part: KeptRanks) -> int:
         return part.scores.rows
 
     def finish(self, part: KeptRanks) -> Folds:
-        if part.fields is not None:
-            return self._finished(part.fields, part.form, part.groups)
-        return self._read_off(part.scores.sorted(), part.form, part.groups)
+        if part.fields is None:
+            folds = self._read_off(part.scores.sorted(), part.form, part.groups)
+        else:
+            folds = self._finished(part.fields, part.form, part.groups)
+        return folds._replace(classes=part.classes)
 
     def fold_range(self, scores: KeptScores, above: Array, totals: Array) -> Array:
         """The fields of one range of scores, from the class weights `above` it and in all."""
@@ -233,7 +275,7 @@ class Ranks(State):
             folds.append(lanes.folds(own.scores, own.positive, *rows, self.statistics))
         return lambda table: self._finished(
             np.stack([f(table) for f in folds], axis=1), form, table.shape[1]
-        )
+        )._replace(classes=batch.column_classes())
 
 
 def _with_scores(curve: Curve, distinct: Array | None) -> Curve:

@@ -10,6 +10,7 @@ from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import take_rows
+from fastmetrics.inputs.reading import Settings
 
 
 class Placing(NamedTuple):
@@ -46,8 +47,17 @@ class State:
     scans: ClassVar[
         tuple[str, ...]
     ] = ()  # the fields of `Scan` that it needs of a matrix of scores
+    needs_matrix = True  # False if those fields are all that it needs of one
     signed_weights = True
     ranks_scores = False  # whether its parts are `KeptRanks`, which Dask splits by range of score
+
+    def under(self, settings: Settings) -> "State":
+        """The state that serves in its place in a table with these settings."""
+        return self
+
+    def limits(self) -> tuple[float, ...]:
+        """Where a range of values that it takes may end, besides 0 and 1."""
+        return ()
 
     def fill(self, batch: Batch) -> Any:
         """The filled state of rows that are all at hand."""

@@ -94,6 +94,14 @@ class Sums(State):
     for_mean: bool = True  # then weights must not cancel
     scans: tuple[str, ...] = ()  # type: ignore[misc]
 
+    @property
+    def needs_matrix(self) -> bool:  # type: ignore[override]
+        return not self.scans
+
+    def limits(self) -> tuple[float, ...]:
+        loss = self.argument
+        return (*loss.truth[:2], *loss.predicted[:2]) if isinstance(loss, Loss) else ()
+
     def collect(self, batch: Batch) -> Array:
         y, p, loss = self.source(batch, self.argument)
         weights = batch.weights

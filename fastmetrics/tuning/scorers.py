@@ -9,7 +9,7 @@ import sklearn.metrics
 from sklearn.metrics._scorer import _Scorer
 
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.evaluation.requests import refuse_name
+from fastmetrics.evaluation.names import refuse_name
 from fastmetrics.inputs.columns import ClassScores
 from fastmetrics.inputs.positives import resolve_positive
 from fastmetrics.inputs.reading import SCORE

@@ -181,7 +181,7 @@ def best_threshold(
     if groups is not None and cv is None:
         raise InvalidArgumentError("groups are for splitting the rows. Pass cv as well.")
     read, scores = (
-        read_truth(y_true, y_score, True, sample_weight=sample_weight),
+        read_truth(y_true, y_score, Settings(), True, sample_weight=sample_weight),
         to_vector(y_score, "y_score"),
     )
     count_rows(require_vector(read.survey.column, "y_true"), scores, "y_score")

@@ -5,22 +5,30 @@ Given groups, a result has a leading axis for them. None means that a row was re
 knows the rows' names, and says what is wrong with them.
 """
 
+from fastmetrics.engines.cpu.bins import bin_scores, count_bins
 from fastmetrics.engines.cpu.counts import count_codes, count_labels, count_marks, count_matches
+from fastmetrics.engines.cpu.encoding import keep_rows, mark_other_than
 from fastmetrics.engines.cpu.quantiles import find_quantiles
 from fastmetrics.engines.cpu.ranks import sort_scores
-from fastmetrics.engines.cpu.scans import cut_scores, scan_rows
-from fastmetrics.engines.cpu.sums import largest_errors, sum_gaps, sum_terms
+from fastmetrics.engines.cpu.scans import cut_scores, scan_rows, softmax
+from fastmetrics.engines.cpu.sums import largest_errors, sum_gaps, sum_terms, term_values
 
 __all__ = [
+    "bin_scores",
+    "count_bins",
     "count_codes",
     "count_labels",
     "count_marks",
     "count_matches",
     "cut_scores",
     "find_quantiles",
+    "keep_rows",
     "largest_errors",
+    "mark_other_than",
     "scan_rows",
+    "softmax",
     "sort_scores",
     "sum_gaps",
     "sum_terms",
+    "term_values",
 ]

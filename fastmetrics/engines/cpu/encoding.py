@@ -1,16 +1,21 @@
 """Turns columns of labels or keys into small integer codes, and moves rows by their codes."""
 
-from collections.abc import Callable
+import bisect
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels import encoding as kernels
+from fastmetrics.engines.cpu.kernels.copies import pack_kept
 from fastmetrics.engines.cpu.rows import (
     BOOL,
     INT32,
     INT64,
     LABEL_DTYPES,
+    SPAN_CELLS,
     UINT8,
     copies_for,
     count_spans,
@@ -18,6 +23,7 @@ from fastmetrics.engines.cpu.rows import (
     feed_all,
     feed_spans,
     in_blocks,
+    is_plain,
     label_dtype,
     map_spans,
 )
@@ -71,7 +77,8 @@ def number_by_hash(column: Array, check: Callable[[Array], Array]) -> tuple[Arra
     """The same for any values of a fixed width. `check` vets the distinct ones before the sort."""
     codes = np.empty(len(column), np.int32)
     # Each span finds the classes anew, so there are few. Their number doesn't affect the codes.
-    spans = min(count_spans(4 * len(column)), max(get_num_threads(), len(column) >> 22))
+    if (spans := count_spans(4 * len(column))) > 1:
+        spans = min(spans, max(get_num_threads(), len(column) >> 22))
 
     def number(_: int, start: int, stop: int) -> Array:
         words = _as_words(column[start:stop])
@@ -173,6 +180,8 @@ def gather(array: Array, rows: Array) -> Array:
     """``array[rows]``, on the pool."""
     if array.dtype.kind in "OT" or not array.flags.c_contiguous:
         return array[rows]
+    if len(rows) * array[:1].size < SPAN_CELLS:
+        return array.take(rows, axis=0, mode="clip")
     taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
 
     def take(_: int, start: int, stop: int) -> None:
@@ -182,8 +191,66 @@ def gather(array: Array, rows: Array) -> Array:
     return taken
 
 
+def concatenated(arrays: Sequence[Array], dtype: Any = None) -> Array:
+    """`np.concatenate`, on the pool. The first touch of new memory takes most of its time."""
+    ends = list(itertools.accumulate(map(len, arrays), initial=0))
+    if ends[-1] < 2 * SPAN_CELLS:
+        return np.concatenate(arrays, dtype=dtype, casting="unsafe")
+    whole = np.empty(
+        (ends[-1], *arrays[0].shape[1:]), dtype or np.result_type(*{a.dtype for a in arrays})
+    )
+
+    def copy(_: int, start: int, stop: int) -> None:
+        for index in range(bisect.bisect_right(ends, start) - 1, bisect.bisect_left(ends, stop)):
+            low, high = max(start, first := ends[index]), min(stop, ends[index + 1])
+            whole[low:high] = arrays[index][low - first : high - first]
+
+    map_spans(copy, len(whole), count_spans(whole.size))
+    return whole
+
+
+def copied(array: Array, dtype: Any = None) -> Array:
+    return concatenated([array], dtype)
+
+
+def mark_classes(codes: Array, start: int, stop: int) -> Array:
+    """For each code from `start` to `stop`, which rows have it."""
+    marks, classes = np.empty((stop - start, len(codes)), BOOL), np.arange(start, stop)[:, None]
+    in_blocks(lambda rows: np.equal(classes, codes[rows], out=marks[:, rows]), len(codes))
+    return marks
+
+
+def mark_other_than(values: Array, unwanted: Any) -> Array:
+    """Which of the flat `values` differ from one, which may be NaN."""
+    marks = np.empty(len(values), BOOL)
+
+    def mark(rows: slice) -> None:
+        own = values[rows]
+        marks[rows] = own != unwanted if unwanted == unwanted else own == own
+
+    in_blocks(mark, len(values))
+    return marks
+
+
+def keep_rows(values: Array, keep: Array) -> Array:
+    """``values[keep]``, for marks that are the caller's own."""
+    is_simple = values.ndim == 1 and values.dtype.kind in "iubf" and values.itemsize <= 8
+    if not is_simple or not is_plain(values, values.dtype):
+        return values[keep]
+    spans, words = count_spans(len(values)), values.view(f"u{values.itemsize}")
+    sizes = map_spans(lambda _, start, stop: np.count_nonzero(keep[start:stop]), len(keep), spans)
+    ends = list(itertools.accumulate(sizes, initial=0))
+    packed = np.empty(ends[-1], words.dtype)
+
+    def pack(span: int, start: int, stop: int) -> None:
+        pack_kept(words[start:stop], keep[start:stop], packed[ends[span] : ends[span + 1]])
+
+    map_spans(pack, len(keep), spans)
+    return packed.view(values.dtype)
+
+
 def spread_rows(rows: int, count: int) -> Array:
     """Row numbers, one from each of `count` equal stretches, that follow no period in the data."""
-    steps = np.arange(count)
-    jitter = steps * (steps * 2**0.5 % 1.0) % 1.0
-    return np.minimum((steps + jitter) * (rows / count), rows - 1).astype(np.int64)
+    places = np.empty(count, np.int64)
+    kernels.write_spread_rows(rows, places)
+    return places

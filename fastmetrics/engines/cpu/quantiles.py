@@ -64,8 +64,12 @@ def find_quantiles(
 
 def _bracket(y: Array, p: Array | None, weights: Array | None, level: float) -> tuple[float, float]:
     """Two values that very likely enclose the quantile."""
-    rows = spread_rows(len(y), int(len(y) ** (2 / 3) / 2))
-    sample = absolute_errors(y[rows], None if p is None else p[rows])
+    rows = spread_rows(len(y), int(len(y) ** (2 / 3) / 3))
+
+    def errors(_: int, start: int, stop: int) -> Array:
+        return absolute_errors(y[own := rows[start:stop]], None if p is None else p[own])
+
+    sample = np.concatenate(map_spans(errors, len(rows), count_spans(len(y) // 16)))
     shares = np.ones(len(rows)) if weights is None else weights[rows].astype(np.float64)
     if not 0 < shares.max() < math.inf or not (
         lists := _sorted(sample, shares := shares / shares.max())

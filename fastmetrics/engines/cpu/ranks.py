@@ -22,6 +22,7 @@ from fastmetrics.engines.cpu.rows import (
     feed_spans,
     float_dtype,
     group_codes,
+    in_blocks,
     is_plain,
     map_spans,
     plain,
@@ -198,7 +199,11 @@ def _sort_around_positives(scores: Array, positive: Array) -> SortedLists | None
 
 def sort_with_row_numbers(scores: Array, positive: Array) -> tuple[SortedLists, Array]:
     """For finite scores. Each key's row number plus one rides along in place of a weight."""
-    lists = sort_scores(scores, positive, np.arange(1.0, len(scores) + 1))
+    numbers = np.empty(len(scores))
+    in_blocks(
+        lambda rows: np.copyto(numbers[rows], np.arange(rows.start, rows.stop) + 1), len(scores)
+    )
+    lists = sort_scores(scores, positive, numbers)
     if lists is None or lists.weights is None:
         raise ValueError("The scores changed during the call. Leave them as they are till it ends.")
     return lists, lists.weights

@@ -68,13 +68,13 @@ def count_spans(cells: int, state_cells: int = 0) -> int:
     """How many spans to cut work into, if each needs a state of `state_cells` to itself."""
     if cells < 2 * SPAN_CELLS:
         return 1
-    spans = min(cells // max(SPAN_CELLS, 4 * state_cells), MAX_SPANS)
+    spans = min(cells // max(SPAN_CELLS // 2, 4 * state_cells), MAX_SPANS)
     return 1 << max(spans - 1, 0).bit_length()  # a power of two divides evenly among threads
 
 
 def exact_spans(cells: int, state_cells: int) -> int:
     """The same for integer counts, which any split gives alike. Large states get one a thread."""
-    if state_cells <= _SMALL_STATE:
+    if state_cells <= _SMALL_STATE or cells < 2 * SPAN_CELLS:
         return count_spans(cells)
     return max(min(get_num_threads(), cells // max(SPAN_CELLS, 2 * state_cells)), 1)
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines.cpu.encoding import concatenated, gather
 from fastmetrics.engines.cpu.kernels import ranks as kernels
 from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
 from fastmetrics.engines.cpu.kernels.ranks import POSITIVE_ABOVE, VALUES
-from fastmetrics.engines.cpu.rows import count_spans, map_spans
+from fastmetrics.engines.cpu.rows import count_spans, in_blocks, map_spans
 from fastmetrics.engines.terms import Statistic
 from fastmetrics.engines.threads import run_tasks
 
@@ -30,6 +31,28 @@ class Curve(NamedTuple):
         """The thresholds after the first."""
         scores = self.thresholds[1:]
         return np.array(list(scores)) if scores.dtype == object else scores
+
+    def thinned(self, matters: Callable[[Array, Array], Array], first: int) -> "Curve":
+        """The points up to `first`, the last, and those between that matter.
+
+        ``matters(rises, runs)`` takes the steps around consecutive points, and marks those points.
+        """
+
+        def choose(inner: slice) -> Array:
+            around = slice(first + inner.start, first + inner.stop + 2)
+            tps, fps = self.tps[around], self.fps[around]
+            return matters(tps[1:] - tps[:-1], fps[1:] - fps[:-1]).nonzero()[0] + (around.start + 1)
+
+        last = len(self.tps) - 1
+        pieces = [np.arange(first + 1), *in_blocks(choose, last - first - 1), np.array([last])]
+        points = concatenated(pieces)
+        return Curve(*(gather(each, points) for each in self))
+
+
+def divided(counts: Array, total: float) -> Array:
+    shares = np.empty(len(counts))
+    in_blocks(lambda rows: np.divide(counts[rows], total, out=shares[rows]), len(counts))
+    return shares
 
 
 def bucket_ranges(bounds: Array) -> list[tuple[int, int]]:
@@ -176,7 +199,7 @@ class SortedLists:
 
     def collapsed(self) -> tuple[Array, Array, Array, Array]:
         """One weighted row for each class of each run: its score, label, weight and list."""
-        rows = self.bounds[-1]
+        rows = min(self.bounds[-1], 2 * kernels.count_runs(self.keys, self._as_pairs()))
         entries = np.empty(rows), np.empty(rows, np.int64), np.empty(rows)
         written = kernels.collapse_runs(self.keys, self.weights, self._as_pairs(), *entries)
         scores, tags, weights = (each[:written] for each in entries)

@@ -49,12 +49,31 @@ def log(x: float) -> float:
 
 
 @helper
-def exp(x: float) -> float:
-    x = select(x < -750.0, -750.0, select(x > 750.0, 750.0, x))
+def log_one_plus(x: float) -> float:
+    """``log(1 + x)`` for a finite `x` from 0, with the digits that the addition drops."""
+    total = 1.0 + x
+    return log_of_normal(total) + (x - (total - 1.0)) / total
+
+
+@helper
+def _split_exp(x: float) -> tuple[float, int]:
+    """``exp(x)`` as a factor near 1, and a number of doublings."""
     rounded = multiply_add(x, 1 / _LN2, _ROUNDER)
-    doublings, count = rounded - _ROUNDER, to_bits(rounded) - _ROUNDER_BITS
+    doublings = rounded - _ROUNDER
     rest = multiply_add(doublings, -_LN2_REST, multiply_add(doublings, -_LN2_HEAD, x))
-    half = count >> 1  # two factors, so that overflow and underflow come out right
-    first, second = from_bits((half + 1023) << 52), from_bits((count - half + 1023) << 52)
     grown = multiply_add(rest * rest, polynomial(rest, _EXP_SERIES), rest)
-    return (1.0 + grown) * first * second
+    return 1.0 + grown, to_bits(rounded) - _ROUNDER_BITS
+
+
+@helper
+def exp(x: float) -> float:
+    factor, count = _split_exp(select(x < -750.0, -750.0, select(x > 750.0, 750.0, x)))
+    half = count >> 1  # two factors, so that overflow and underflow come out right
+    return factor * from_bits((half + 1023) << 52) * from_bits((count - half + 1023) << 52)
+
+
+@helper
+def exp_of_negative(x: float) -> float:
+    """`exp` for an `x` up to 0, at less cost. A result below 2**-1022 is 0."""
+    factor, count = _split_exp(select(x > -709.0, x, -709.0))
+    return factor * from_bits((count + 1023) << 52)

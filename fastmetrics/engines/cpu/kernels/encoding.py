@@ -103,3 +103,11 @@ def place_rows(codes: Array, start: int, stop: int, cursors: Out, order: Out) ->
         code = code_at(codes, row, len(cursors))
         order[min(unsigned(cursors[code]), unsigned(len(order) - 1))] = row
         cursors[code] += 1
+
+
+@kernel
+def write_spread_rows(rows: int, places: Out) -> None:
+    length = rows / max(len(places), 1)
+    for step in range(len(places)):
+        jitter = step * (step * 2**0.5 - np.floor(step * 2**0.5))
+        places[step] = min((step + (jitter - np.floor(jitter))) * length, rows - 1)

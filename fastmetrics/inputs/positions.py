@@ -1,0 +1,187 @@
+"""Images, tokens and other inputs of any shape as rows, less those that `ignore_index` marks."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastmetrics.basics import Array
+from fastmetrics.engines import cpu
+from fastmetrics.inputs.containers import Categories, is_sparse, to_array, unwrap
+from fastmetrics.inputs.frames import frame_columns
+from fastmetrics.inputs.groups import Grouped, read_groups
+from fastmetrics.inputs.matrices import ClassMatrix
+from fastmetrics.inputs.reading import LABEL, Settings
+from fastmetrics.inputs.surveys import Survey
+
+Shape = tuple[int, ...]
+
+
+def shape_of(data: Any, name: str) -> Shape:
+    return tuple(data.shape if hasattr(data, "shape") else unwrap(data, name).shape)
+
+
+def without_ones(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+class Positions:
+    """Each place in `shape` is a row. The first axis counts the samples.
+
+    With `by_label`, the truth has a further axis, of labels or outputs. `axis` is the class axis,
+    if the user or an earlier batch has shown it.
+    """
+
+    keep: Array | None = None
+
+    def __init__(self, shape: Shape, settings: Settings, axis: int | None, by_label: bool) -> None:
+        self.shape, self.settings, self.axis, self.by_label = shape, settings, axis, by_label
+        self.rows = math.prod(shape)
+
+    def remembered(self) -> "Positions":
+        """What a stream's next batch needs of these, without the marks."""
+        return Positions(self.shape, self.settings, self.axis, self.by_label)
+
+    def _flat(self, values: Any) -> Any:
+        if not self.by_label:
+            return values if values.ndim == 1 else values.reshape(-1)
+        return np.moveaxis(values, axis := self.axis or 0, -1).reshape(-1, values.shape[axis])
+
+    def _kept(self, flat: Any) -> Any:
+        if self.keep is None:
+            return flat
+        return flat[self.keep] if isinstance(flat, Categories) else cpu.keep_rows(flat, self.keep)
+
+    def of_truth(self, truth: Any) -> Any:
+        """Call it first: it finds the rows to leave out."""
+        flat, ignored = self._flat(truth), self.settings.ignore_index
+        if ignored is None or not self.rows:
+            return flat
+        if isinstance(flat, Categories):
+            keep = cpu.mark_other_than(flat.values, ignored)[flat.codes]
+        else:
+            keep = cpu.mark_other_than(flat.reshape(-1), ignored)
+        if self.by_label:
+            cells = keep.reshape(flat.shape)
+            if ((keep := cells.any(axis=1)) != cells.all(axis=1)).any():
+                raise ValueError(
+                    f"ignore_index marks some of a row's {flat.shape[1]} labels, but can only "
+                    "leave out whole rows. Drop class_axis to score each label's place as a row."
+                )
+        self.keep = keep
+        kept = self._kept(flat)
+        self.keep, self.rows = None if len(kept) == len(flat) else keep, len(kept)
+        return kept
+
+    def _class_axis(self, shape: Shape) -> int:
+        fits = [axis for axis in range(len(shape)) if _without(shape, axis) == self.shape]
+        given = self.settings.class_axis
+        if self.axis is not None and self.axis % len(shape) in fits:
+            return self.axis % len(shape)
+        fits = [axis for axis in fits if axis] or fits  # the first axis counts the samples
+        if len(fits) == 1 and given is None:
+            return fits[0]
+        start = f"y_true has shape {self.shape} and y_pred has shape {shape}"
+        if given is None and fits:
+            raise ValueError(
+                f"{start}, so the classes may lie along axis {fits[0]} or {fits[-1]}. "
+                "Say which with class_axis."
+            )
+        where = (
+            "one more axis for the classes" if given is None else f"classes at class_axis={given}"
+        )
+        raise ValueError(f"{start}. Give y_pred the shape of y_true, or that with {where}.")
+
+    def of_predictions(self, predictions: Any) -> Any:
+        values = unwrap(predictions, "y_pred")
+        if self.by_label:
+            if _without(values.shape, (self.axis or 0) % values.ndim) != self.shape:
+                self._class_axis(values.shape)
+            return self._kept(self._flat(values))
+        if without_ones(values.shape) == without_ones(self.shape):
+            return self._kept(self._flat(values))
+        axis = self._class_axis(values.shape)
+        self.axis = axis if self.settings.class_axis is None else self.axis
+        order = (*_without(tuple(range(values.ndim)), axis), axis)
+        matrix = ClassMatrix(values.transpose(order), self.keep, self.rows)
+        is_plain = values.ndim == 2 and self.keep is None
+        return matrix.built() if is_plain or values.dtype.kind != "f" else matrix
+
+    def _spread(self, values: Array) -> Array:
+        """From one value a sample."""
+        return self._kept(values.repeat(math.prod(self.shape[1:])))
+
+    def of_weights(self, sample_weight: Any) -> Array:
+        weights = to_array(sample_weight, "sample_weight")
+        if without_ones(weights.shape) == without_ones(self.shape):
+            return self._kept(weights.reshape(-1))
+        if without_ones(weights.shape) != without_ones(self.shape[:1]):
+            raise ValueError(
+                f"sample_weight has shape {weights.shape}, but y_true has shape {self.shape}. "
+                "Give it that shape, or one weight for each sample along the first axis."
+            )
+        return self._spread(weights.reshape(-1))
+
+    def of_keys(self, keys: Any, name: str) -> Any:
+        """They have the truth's shape, or else name each sample."""
+        if not frame_columns(keys) and (keys := unwrap(keys, name)).shape == self.shape:
+            return self._kept(keys if keys.ndim == 1 else keys.reshape(-1))
+        found, groups = read_groups(keys, self.shape[0], name)
+        return Grouped(found, self._spread(groups.codes))
+
+
+def _are_class_numbers(truth: Array, predictions: Sequence[Any], settings: Settings) -> bool:
+    """Whether matrices of one shape hold a class in each place, as no multilabel ones do."""
+    surveys = [Survey(each, "y_true") for each in [truth, *predictions] if each.size]
+    if not all(survey.numeric and not survey.fractions for survey in surveys):
+        return False
+    wide = [not survey.indicator for survey in surveys]
+    return bool(wide) and (any(wide) if settings.kind == LABEL else all(wide))
+
+
+def find_positions(
+    truth: Any,
+    predictions: Sequence[Any],
+    sample_weight: Any,
+    settings: Settings,
+    has_classes: bool | None,
+    earlier: Positions | None,
+) -> Positions | None:
+    """None if the rows of the unwrapped `truth` are the rows, as they stand.
+
+    `has_classes` is None while no metric has said.
+    """
+    shape, given = truth.shape, settings.class_axis
+    chosen = settings.ignore_index is not None or given is not None
+    if is_sparse(truth) and chosen:
+        raise ValueError("ignore_index and class_axis need a dense y_true. Call its .toarray().")
+    if is_sparse(truth) or (len(shape) == 1 and not chosen):
+        return None
+    axis = given if given is not None or earlier is None else earlier.axis
+    shapes = [shape_of(each, "y_pred") for each in predictions]
+    widest = max(shapes, key=lambda each: (len(each), math.prod(each)))
+    if given is not None and not -len(widest) <= given < len(widest):
+        raise ValueError(f"class_axis is {given}, but y_pred has shape {widest}.")
+    if len(widest) == len(shape) > 1:
+        lone = [at for at in range(1, len(shape)) if shape[at] == 1 and widest[at] != 1]
+        if given is not None and widest == shape and shape[given] > 1:
+            return Positions(_without(shape, given % len(shape)), settings, given, True)
+        if len(lone) == 1 and len(shape) > 2:  # such as masks of (N, 1, H, W)
+            return Positions(_without(shape, lone[0]), settings, lone[0], False)
+    if len(shape) != 2 or len(widest) > 2:
+        return Positions(shape, settings, axis, False)
+    if shape[1] == 1:
+        return Positions(shape[:1], settings, axis, False) if chosen else None
+    by_place = sample_weight is not None and shape_of(sample_weight, "sample_weight") == shape
+    if chosen or by_place or earlier is not None:
+        return Positions(shape, settings, axis, False)
+    if (has_classes or settings.kind == LABEL) and truth.dtype.kind in "iu" and widest == shape:
+        given_labels = [to_array(each, "y_pred") for each in predictions if not is_sparse(each)]
+        if given_labels and _are_class_numbers(truth, given_labels, settings):
+            return Positions(shape, settings, None, False)
+    return None
