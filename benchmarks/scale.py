@@ -292,7 +292,16 @@ def first_calls() -> Lines:
 
 CHECKS = {
     check.__name__: check
-    for check in (billion_rows, growth, large_bootstrap, cluster, command, plots, first_calls)
+    for check in (
+        billion_rows,
+        ranking_streams,
+        growth,
+        large_bootstrap,
+        cluster,
+        command,
+        plots,
+        first_calls,
+    )
 }
 
 

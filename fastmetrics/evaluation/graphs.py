@@ -13,7 +13,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 
 from fastmetrics.inputs.arrays import count_rows
@@ -135,6 +135,7 @@ class Graph:
     def __init__(self, inputs: dict[Any, Any], names: dict[Any, str]) -> None:
         self._names, self._token = {key: names[key] for key in inputs}, uuid.uuid4().hex
         self._tasks: dict[Any, Task] = {}
+        self._priorities: dict[Any, int] = {}
         self._inputs: list[Any] = []
         self.largest: int | None = None
         sources: dict[Hashable, _Blocks] = {}
@@ -210,13 +211,14 @@ class Graph:
         for start, stop in itertools.pairwise(sorted(set().union(*edges.values()))):
             yield _cut(held, start, stop), *(piece(key, start, stop) for key in parts)
 
-    def task(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+    def task(self, function: Callable[..., Any], *arguments: Any, urgent: bool = False) -> TaskRef:
         """Arguments are constants, the results of tasks, or lists of those."""
         name = getattr(function, "func", function).__name__.strip("_")
         key = f"{name}-{self._token}", len(self._tasks)
         self._tasks[key] = Task(
             key, function, *(List(*each) if isinstance(each, list) else each for each in arguments)
         )
+        self._priorities[key] = int(urgent)
         return TaskRef(key)
 
     def tree(self, combine: Callable[[list[Any]], Any], parts: list[TaskRef]) -> TaskRef:
@@ -228,5 +230,6 @@ class Graph:
 
     def compute(self, result: TaskRef) -> Any:
         """On whichever scheduler is active. Only the tasks that `result` needs are run."""
-        graph = HighLevelGraph.from_collections(self._token, dict(self._tasks), self._inputs)
+        layer = MaterializedLayer(dict(self._tasks), {"priority": self._priorities.__getitem__})
+        graph = HighLevelGraph.from_collections(self._token, layer, self._inputs)
         return Delayed(result.key, graph, layer=self._token).compute()

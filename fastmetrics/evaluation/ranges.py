@@ -64,23 +64,24 @@ def _split(
     return [{key: own[index] for key, own in pieces.items()} for index in range(ranges)]
 
 
-def _joined(pieces: list[_Stores]) -> _Stores:
-    pieces = [each for each in pieces if each]
-    return {
-        key: KeptScores.join([each[key] for each in pieces]) for own in pieces[:1] for key in own
-    }
+def _class_weights(ranges: list[_Stores]) -> _Arrays:
+    """As (ranges, lists, classes)."""
+    return {key: np.array([each[key].class_weights() for each in ranges]) for key in ranges[0]}
 
 
-def _weights_through(stores: _Stores, above: _Arrays | None) -> _Arrays:
-    return {key: s.class_weights() + (above[key] if above else 0.0) for key, s in stores.items()}
+def _added(parts: list[_Arrays]) -> _Arrays:
+    parts = [each for each in parts if each]
+    return {key: sum(each[key] for each in parts) for own in parts[:1] for key in own}
 
 
-def _fold(requests: Any, stores: _Stores, above: _Arrays | None, totals: _Arrays) -> _Arrays:
+def _fold(requests: Any, pieces: list[_Stores], index: int, weights: _Arrays) -> _Arrays:
     return {
         key: requests.states[key[1]].fold_range(
-            own, above[key] if above else 0 * totals[key], totals[key]
+            KeptScores.join([each[key] for each in pieces if each]),
+            own[:index].sum(axis=0),
+            own.sum(axis=0),
         )
-        for key, own in stores.items()
+        for key, own in weights.items()
     }
 
 
@@ -95,17 +96,23 @@ def merge_by_range(
 ) -> Any:
     """The task of the whole summary, in which rank statistics are already folded."""
     task, slots = graph.task, tuple(i for i, s in enumerate(requests.states) if s.ranks_scores)
-    whole = graph.tree(merge, [task(_replaced, leaf, slots) for leaf in leaves])
-    splitters = task(_splitters, [task(_samples, leaf, slots) for leaf in leaves], ranges)
+    # What is quick and frees a large input runs first, before a worker would spill that to disk.
+    first = functools.partial(graph.task, urgent=True)
+    whole = graph.tree(merge, [first(_replaced, leaf, slots) for leaf in leaves])
+    splitters = task(_splitters, [first(_samples, leaf, slots) for leaf in leaves], ranges)
     keys = task(getattr, whole, "keys", None)
     split = [task(_split, leaf, slots, splitters, keys, ranges) for leaf in leaves]
-    joined = [
-        task(_joined, [task(operator.getitem, each, r) for each in split]) for r in range(ranges)
+    weights = graph.tree(_added, [first(_class_weights, each) for each in split])
+    folds = [
+        task(
+            _fold,
+            requests,
+            [first(operator.getitem, each, index) for each in split],
+            index,
+            weights,
+        )
+        for index in range(ranges)
     ]
-    above: list[Any] = [None]
-    for stores in joined:
-        above.append(task(_weights_through, stores, above[-1]))
-    folds = [task(_fold, requests, *pair, above[-1]) for pair in zip(joined, above, strict=False)]
     return task(
         _replaced, whole, slots, graph.tree(functools.partial(_join_folds, requests), folds)
     )

@@ -10,6 +10,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu.encoding import copied, mark_classes, rows_by_code, spread_rows
+from fastmetrics.engines.cpu.ranks import count_above
 from fastmetrics.engines.cpu.sorted_lists import SortedLists
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import refuse_rewritten
@@ -138,8 +139,8 @@ class KeptScores(NamedTuple):
         """Cut at the ascending `splitters` into ranges, from the highest scores down."""
         pieces = []
         for chunk in self.chunks:
-            order, bounds = rows_by_code(splitters.searchsorted(chunk.first), len(splitters) + 1)
-            pieces.append([chunk.take(own) for own in reversed(np.split(order, bounds[1:-1]))])
+            order, bounds = rows_by_code(count_above(chunk.first, splitters), len(splitters) + 1)
+            pieces.append([chunk.take(own) for own in np.split(order, bounds[1:-1])])
         return [KeptScores(each, self.lists) for each in zip(*pieces, strict=True)]
 
     def sample(self, size: int) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.engines.cpu.encoding import spread_rows
+from fastmetrics.engines.cpu.encoding import spread_rows, translate
 from fastmetrics.engines.cpu.kernels import keys as packing
 from fastmetrics.engines.cpu.kernels.ranks import discount_gains, total_buckets
 from fastmetrics.engines.cpu.kernels.sorting import sort_buckets
@@ -110,6 +110,15 @@ def _search_plan(splitters: Array) -> tuple[Array, Array, Array]:
     packing.write_hints(splitters, plan, hints, crowds)
     plan[3] = max(crowds.cumsum().searchsorted(0.9 * len(splitters)), 1)
     return np.append(splitters, np.full(2 << plan[3], packing.MAX_KEY)), hints, plan
+
+
+def count_above(scores: Array, splitters: Array) -> Array:
+    """For each finite score, how many of the `splitters` are at least as high."""
+    keys, places = np.unique(np.append(_keys_of(splitters), 0), return_inverse=True)
+    buckets, sizes = np.empty(len(scores), INT32), np.zeros((1, len(keys) + 2), INT64)
+    arrays, dtypes = (scores, None, None, buckets), (float_dtype(scores), FLOAT64, INT32, INT32)
+    feed_spans(packing.assign_buckets, arrays, dtypes, sizes, *_search_plan(keys), None)
+    return translate(buckets, np.bincount(places[:-1] + 1, minlength=len(keys) + 1).cumsum())
 
 
 def _lay_out(splitters: Array, lists: Groups | None) -> tuple[Array, Array, Array | None]:
