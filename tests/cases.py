@@ -114,6 +114,7 @@ def _cases():
     proper = "log_loss brier_score_loss d2_log_loss_score d2_brier_score"
     yield from add(proper, "probabilities, matrix, marked matrix")
     yield from add("log_loss", "probabilities", {"normalize": False})
+    yield from add("perplexity", "probabilities, matrix")
     yield from add("brier_score_loss", "probabilities, matrix", *vary("scale_by_half", True, False))
     yield from add("calibration_error", "probabilities, matrix", *vary("n_bins", 10, 16))
     yield from add("hinge_loss", "scores, matrix")

@@ -422,3 +422,7 @@ def mallows_cp(y, p, w, n_features, noise_variance, scale="risk"):
     if scale == "risk":
         return (sse(y, p, w) + 2 * (n_features + 1) * noise_variance) / total(w)
     return sse(y, p, w) / noise_variance - total(w) + 2 * (n_features + 1)
+
+
+def perplexity(y, p, w):
+    return np.exp(log_loss(y, p, w))

@@ -46,12 +46,14 @@ def test_a_failed_update_changes_nothing(stream, batch, message):
     assert stream.result().to_records() == before
 
 
-def test_an_interrupt_at_any_call_changes_nothing(stream):
+@pytest.mark.parametrize(("dtype", "step"), [("float64", 1), ("float32", 7)])  # staged, and not
+def test_an_interrupt_at_any_call_changes_nothing(stream, dtype, step):
     y, s = make("probabilities", 400)
+    s = s.astype(dtype)
     by, before = np.arange(400) // 100, pickle.dumps(stream)
     pickle.loads(before).update(y, s, by=by)  # compile first
     state = stream._stream
-    for countdown in range(1, 10_000, 7):
+    for countdown in range(1, 10_000, step):
         remaining = iter(range(countdown))
 
         def interrupt(frame, event, argument, remaining=remaining):
@@ -68,7 +70,7 @@ def test_an_interrupt_at_any_call_changes_nothing(stream):
             assert stream._stream is state
         finally:
             sys.settrace(None)
-    assert countdown > 100
+    assert countdown > 15 * step
     assert_same_table(stream.result(), pickle.loads(before).update(y, s, by=by).result())
 
 

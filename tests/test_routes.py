@@ -187,7 +187,7 @@ def test_shapes(case):
     y, p = make(case.kind, ROWS)
     refused("rows|length", case, y, p[1:])
     refused("empty|no rows", case, y[:0], p[:0])
-    refused("shape|dimension", case, np.zeros((ROWS, 2, 2)), np.zeros((ROWS, 2, 2)))
+    refused("shape|dimension", case, np.zeros((ROWS, 2, 2)), np.zeros((ROWS, 2, 3)))
 
 
 @pytest.mark.parametrize("function", [fm.evaluate, fm.bootstrap])

@@ -68,13 +68,13 @@ def test_values_and_checks(name, beside, monkeypatch):
         rows = slice(low, low + STEP)
         batch, own = [y[rows].copy(), p[rows].copy()], {k: v[rows] for k, v in extra.items()}
         stream.update(*batch, **own)
-        for side in (0, 1) if low == 20 * STEP else ():
+        for side in (0, 1) if 12 * STEP <= low < 30 * STEP else ():
             spoiled = [y[rows].copy(), p[rows].copy()]
             spoiled[side][...] = bad[side]
             with pytest.raises(ValueError):
                 stream.update(*spoiled, **own)
         batch[0][...] = batch[1][...] = 0  # the caller reuses its arrays
-    assert len(read_in_full) < 16
+    assert len(read_in_full) < 14 + 2 * 18
     whole = fm.evaluate(y, p, metrics, **options, **extra)
     assert stream.result().to_dict() == pytest.approx(whole.to_dict(), rel=1e-11)
     assert stream.result().layout.rows.tolist() == whole.layout.rows.tolist()

@@ -11,11 +11,27 @@ from collections.abc import Callable
 from math import sqrt
 from typing import NamedTuple
 
-from fastmetrics.engines.cpu.kernels.elementary import exp, log, log_of_normal, log_one_plus
+from fastmetrics.engines.cpu.kernels.elementary import (
+    exp,
+    leading_bits,
+    log,
+    log_of_normal,
+    log_one_plus,
+)
 from fastmetrics.engines.cpu.kernels.jit import helper as term
 from fastmetrics.engines.cpu.kernels.primitives import multiply_add, select
 
-__all__ = ["exp", "log", "log_of_normal", "log_one_plus", "multiply_add", "select", "sqrt", "term"]
+__all__ = [
+    "exp",
+    "leading_bits",
+    "log",
+    "log_of_normal",
+    "log_one_plus",
+    "multiply_add",
+    "select",
+    "sqrt",
+    "term",
+]
 
 RowTerm = Callable[[float, float, float], float]  # of the truth, the prediction and a parameter
 RunTerm = Callable[[float, float, float, float, float, float, float], float]

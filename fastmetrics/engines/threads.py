@@ -42,8 +42,10 @@ def set_num_threads(n: int | None) -> None:
 @functools.cache
 def _quota() -> int:
     """The CPUs that a container allows. Only a call large enough for threads asks for it."""
-    import joblib
-
+    try:
+        import joblib
+    except RuntimeError:  # at interpreter exit, when no thread can start either
+        return 1
     return joblib.cpu_count()
 
 

@@ -1,5 +1,6 @@
 """Exact metrics over a stream of batches."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -9,15 +10,18 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from fastmetrics.engines.devices import HostOnlyError
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation import saved
 from fastmetrics.evaluation.models import UNNAMED, named, read_truth, survey_models
+from fastmetrics.evaluation.queues import Queue
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.squeezed import Shapes, unsqueezed
 from fastmetrics.evaluation.streams import Stream
 from fastmetrics.evaluation.summaries import conclude
-from fastmetrics.inputs.positions import Positions
+from fastmetrics.inputs.devices import Placed, placed
+from fastmetrics.inputs.positions import Positions, remembered
 from fastmetrics.inputs.reading import Settings
 
 _ALIVE: "weakref.WeakSet[Accumulator]" = weakref.WeakSet()
@@ -46,6 +50,7 @@ class Accumulator:
     - ``gathered(group=None)`` gives a new one with the rows of all `torch.distributed` ranks.
     - ``state_dict()`` and ``load_state_dict(state)`` save and restore it, across releases.
 
+    On a GPU `update` does not wait, so a bad batch's error comes from the next call that does.
     A call that fails or is interrupted changes nothing. It pickles, within one version.
 
     Examples
@@ -79,6 +84,7 @@ class Accumulator:
 
     def __setstate__(self, stream: Stream) -> None:
         self._stream, self._lock = stream, threading.RLock()
+        self._updates = 0  # so that a late error can say which batch it is for
         self._shapes: Shapes | None = None
         self._positions: Positions | None = None
         _ALIVE.add(self)
@@ -86,13 +92,23 @@ class Accumulator:
     def __repr__(self) -> str:
         stream = self._stream
         rows = stream.rows + (stream.stage.rows if stream.stage else 0)
-        return f"<Accumulator of {stream.requests.names} over {rows:,} rows>"
+        queued = len(stream.queue.entries) if stream.queue else 0
+        more = f" and {queued:,} batches on a GPU" * (queued > 0)
+        return f"<Accumulator of {stream.requests.names} over {rows:,} rows{more}>"
 
     def _settled(self) -> Stream:
-        """The stream, with no rows left on its stage."""
+        """The stream, with no rows left on its stage or in its queue."""
         with self._lock:
+            if (queue := self._stream.queue) is not None:
+                self._stream = queue.read_into(self._stream, self._read, True)
+                self._stream.queue.raise_errors()
             self._stream = stream = self._stream.flushed()
-            return stream._replace(stage=None)
+            return stream._replace(stage=None, queue=None)
+
+    def _working(self) -> Any:
+        """A context for work on whichever device has kept scores."""
+        queue = self._stream.queue
+        return queue.engine.working_on(queue.device) if queue else contextlib.nullcontext()
 
     def update(
         self,
@@ -105,6 +121,10 @@ class Accumulator:
         """Add a batch, which may be empty. Its arrays may be reused as soon as this returns."""
         with self._lock:
             stage, is_pair = self._stream.stage, by is sample_weight is None
+            if stage and 4 * stage.rows > 3 * stage.capacity:
+                self._stream = self._stream.flushed()
+                stage = self._stream.stage
+            self._updates += 1
             if not (is_pair and stage and stage.pairs and stage.take_pair(y_true, predictions)):
                 self._add(y_true, predictions, by, sample_weight)
         return self
@@ -113,19 +133,42 @@ class Accumulator:
         y_true, given, (by, sample_weight) = unsqueezed(
             y_true, named(predictions), (by, sample_weight), self._shapes
         )
-        predictions = given if isinstance(predictions, Mapping) else given[UNNAMED]
-        stream = self._stream
+        on_devices = self._stream.requests.run_on_devices
+        rows = placed(y_true, given, sample_weight, by) if on_devices else None
+        shapes = self._shapes or Shapes.of(y_true, given)
+        if rows is None or not self._enqueue(rows):
+            predictions = given if isinstance(predictions, Mapping) else given[UNNAMED]
+            self._stream = self._read(self._stream, y_true, predictions, by, sample_weight)
+            shapes = shapes if self._stream.outline else self._shapes
+        self._shapes = shapes
+
+    def _read(self, stream: Stream, y_true: Any, predictions: Any, by: Any, weights: Any) -> Stream:
         requests, (known, classes, _) = stream.requests, stream.outline or ((), None, None)
         reading = requests.settings, requests.has_classes
-        truth = read_truth(
-            y_true, predictions, *reading, classes, self._positions, by, sample_weight
-        )
+        truth = read_truth(y_true, predictions, *reading, classes, self._positions, by, weights)
         requests.require_weights_allowed(truth.weights)
         models = survey_models(truth, predictions, *reading, known)
         if truth.rows:
-            shapes = self._shapes or Shapes.of(y_true, given)
-            self._stream = stream.with_batch(truth, models)
-            self._shapes, self._positions = shapes, truth.positions and truth.positions.remembered()
+            positions = remembered(truth.positions) or self._positions
+            stream, self._positions = stream.with_batch(truth, models), positions
+        return stream
+
+    def _enqueue(self, rows: Placed) -> bool:
+        """Return whether the batch could be."""
+        stream, device = self._stream, rows.y_true.device
+        if stream.queue is None:
+            self._stream = stream._replace(queue=Queue(rows.engine, device))
+        elif stream.queue.device != device:
+            return False
+        elif stream.queue.is_full:
+            self._stream = stream.queue.read_into(stream, self._read, False)
+        try:
+            with rows.working():
+                found = self._stream.queue.add(self._updates, rows, self._stream, self._positions)
+            self._positions = remembered(found) or self._positions
+        except HostOnlyError:
+            return False
+        return True
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of `other`, which stays as it is."""
@@ -137,15 +180,19 @@ class Accumulator:
         added = other._settled().for_requests(requests)
         with self._lock:
             self._settled()
-            self._stream = self._stream.merged(added)
+            stream, queue = self._stream.merged(added), other._stream.queue
+            self._stream = stream._replace(
+                queue=stream.queue or (queue and Queue(queue.engine, queue.device))
+            )
         return self
 
     def result(self) -> Results:
         """The metrics over all rows so far. The stream can go on afterwards."""
         stream = self._settled()
-        if (summary := stream.summary()) is None:
-            raise ValueError("The accumulator has no rows yet. Call update first.")
-        return conclude(summary, stream.requests).warned()
+        with self._working():
+            if (summary := stream.summary()) is None:
+                raise ValueError("The accumulator has no rows yet. Call update first.")
+            return conclude(summary, stream.requests).warned()
 
     def reset(self) -> Self:
         """Forget all rows, as before the next epoch. The metrics and settings stay."""
@@ -153,7 +200,7 @@ class Accumulator:
 
     def _restart(self, stream: Stream) -> Self:
         with self._lock:
-            self._stream, self._shapes, self._positions = stream, None, None
+            self._stream, self._shapes, self._positions, self._updates = stream, None, None, 0
         return self
 
     def state_dict(self) -> dict[str, Any]:

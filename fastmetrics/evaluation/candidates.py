@@ -56,6 +56,7 @@ def score_stacked(
     """The models that suit stacking, and the reading of one. Any with a fault is left out."""
     scored: dict[Any, list[Column]] = {}
     suits = truth.rows <= MAX_ROWS and truth.survey.numeric and not truth.survey.columns
+    suits = suits and type(truth.survey.column) is np.ndarray
     suits = suits and requests.settings.exact and not truth.of_logits
     if not suits or not all(request.definition for request in requests.items):
         return scored, None

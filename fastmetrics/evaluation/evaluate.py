@@ -12,6 +12,7 @@ from fastmetrics.evaluation.models import name_model, named, open_batch, prepare
 from fastmetrics.evaluation.requests import requests_for
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.tabulation import apply_formulas, fill, known_classes, tabulate
+from fastmetrics.inputs.devices import Placed, tried_on_device
 from fastmetrics.inputs.reading import Settings
 from fastmetrics.metrics.glossary import documented
 
@@ -77,6 +78,20 @@ def evaluate(
         from fastmetrics.evaluation.distributed import evaluate_on_dask
 
         return evaluate_on_dask(y_true, predictions, requests, by, sample_weight, settings)
+    if type(predictions) is not np.ndarray and (requests is None or requests.run_on_devices):
+
+        def work(own: Placed) -> Results:
+            return _in_memory(own.y_true, own.models, requests, settings, own.by, own.sample_weight)
+
+        found = tried_on_device(work, y_true, named(predictions), sample_weight, by)
+        if found is not None:
+            return found.warned()
+    return _in_memory(y_true, predictions, requests, settings, by, sample_weight).warned()
+
+
+def _in_memory(
+    y_true: Any, predictions: Any, requests: Any, settings: Settings, by: Any, sample_weight: Any
+) -> Results:
     truth, models, requests = prepare(
         y_true, predictions, requests, settings, by=by, sample_weight=sample_weight
     )
@@ -96,4 +111,4 @@ def evaluate(
     ordered, classes = {name: columns[name] for name in models}, known_classes(truth, reading)
     return tabulate(
         requests, ordered, reading, classes, truth.keys, truth.sizes, truth.group_weights()
-    ).warned()
+    )

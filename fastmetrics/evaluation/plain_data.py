@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.engines.devices import on_host
 from fastmetrics.evaluation.summaries import Outline, Summary
 from fastmetrics.inputs.containers import Categories, is_sparse
 from fastmetrics.inputs.groups import Keys
@@ -68,7 +69,7 @@ def _of_array(array: np.ndarray) -> dict[str, Any]:
 
 
 def to_plain(value: Any) -> Any:
-    kind = type(value)
+    kind = type(value := on_host(value))
     if value is None or kind in (bool, str) or (kind is int and abs(value) < 2**63):
         return value
     if kind in (int, float):  # JSON has no NaN, and PyTorch no huge integers

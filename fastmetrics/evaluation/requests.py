@@ -186,6 +186,10 @@ class Requests:
         return Needs(None if whole else scans, tuple(x for s in self.states for x in s.limits()))
 
     @cached
+    def run_on_devices(self) -> bool:
+        return all(state.runs_on_devices for state in self.states)
+
+    @cached
     def task_on_values(self) -> str:
         takes = {request.takes for request in self.items if request.definition}
         return "ranking" if LISTS in takes else "regression" if takes else "custom metrics"

@@ -5,12 +5,14 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from fastmetrics.engines.devices import DeviceArray, HostOnlyError
 from fastmetrics.errors import UndecidedError
 from fastmetrics.evaluation import summaries
 from fastmetrics.evaluation.models import UNNAMED, for_each_model, open_batch
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.summaries import Outline, Summary
 from fastmetrics.inputs.arrays import require_unsigned_weights
+from fastmetrics.inputs.matrices import ScannedMatrix
 from fastmetrics.inputs.reading import LOGIT, Reading, decide, padded
 from fastmetrics.inputs.staging import Stage
 from fastmetrics.inputs.surveys import Survey, joined
@@ -51,6 +53,7 @@ class Stream(NamedTuple):
     held: Held | None = None
     rows: int = 0  # besides those on the stage
     stage: Stage | None = None
+    queue: Any = None  # the `Queue` of batches on a GPU
 
     def _earlier(self, name: Any) -> Reading | None:
         return None if self.outline is None else self.outline.readings.get(name)
@@ -74,14 +77,14 @@ class Stream(NamedTuple):
         return stream._replace(summaries=(*kept, (summary, size)))
 
     def with_batch(self, truth: Truth, models: dict[Any, Survey]) -> "Stream":
-        if (stage := self.stage) is not None:
-            stream = self if stage.has_room(truth.rows) else self.flushed()
-            if stream.stage is not None and stream.stage.take(truth, models):
-                return stream
+        is_on_device = isinstance(truth.given, DeviceArray)
+        if self.stage is not None and not is_on_device and self.stage.take(truth, models):
+            return self
         stream, requests = self._replace(rows=self.rows + truth.rows), self.requests
         if not truth.has_weight:
             return stream.with_summary(summaries.weightless(truth, models))
-        if self.held is None:
+        # Only a scan is left of such predictions, so they can't be held.
+        if self.held is None or any(type(own.column) is ScannedMatrix for own in models.values()):
             try:
                 batches = for_each_model(
                     models,
@@ -89,9 +92,11 @@ class Stream(NamedTuple):
                 )
                 if stream._is_firm({name: batch.reading for name, batch in batches.items()}):
                     stream = stream.with_summary(summaries.summarise(truth, batches, requests))
-                    return stream._staging(truth, batches)
+                    return stream if is_on_device else stream._staging(truth, batches)
             except UndecidedError:
                 pass
+        if is_on_device:
+            raise HostOnlyError
         return stream.holding(truth, models).released(complete=False)
 
     def _staging(self, truth: Truth, batches: Mapping[Any, TableBatch]) -> "Stream":
@@ -119,14 +124,16 @@ class Stream(NamedTuple):
         return self._replace(rows=self.rows + truth.rows).with_summary(summary)
 
     def flushed(self) -> "Stream":
-        """With the stage's rows summarised."""
+        """With the stage's rows summarised. Both share buffers, so only one may take more."""
         if (stage := self.stage) is None or not stage.rows:
             return self
         return self.with_rows(stage.read(), stage.readings)._replace(stage=stage.emptied())
 
     def detached(self) -> "Stream":
         """A copy that shares nothing that changes."""
-        return self.flushed()._replace(held=self.held and self.held.copied(), stage=None)
+        return self.flushed()._replace(
+            held=self.held and self.held.copied(), stage=None, queue=None
+        )
 
     def for_requests(self, requests: Requests) -> "Stream":
         """The same for equal metrics that may be in another order."""

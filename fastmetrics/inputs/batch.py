@@ -9,6 +9,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu.scans import Scan
+from fastmetrics.engines.devices import ARRAYS, engine_of
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import (
     count_rows,
@@ -64,7 +65,7 @@ class Scored(NamedTuple):
 class Batch:
     """One plain call, read as scikit-learn would. Reading a form also reads the weights."""
 
-    engine = cpu
+    engine: Any = cpu
     groups: Groups | None = None
     weights: Array | None = None
     counted: Any = None  # the count of each class, if the reading already needed it
@@ -91,6 +92,8 @@ class Batch:
             self._values = self._labels = y_true, y_pred
             if sample_weight is not None:
                 self.weights = to_weights(sample_weight, len(y_true))
+        else:
+            self.engine = engine_of(y_pred)
 
     def _paired(self, truth: Any, predicted: Any) -> Any:
         """Check that the rows pair up, and any columns. Return the predictions in that order."""
@@ -169,7 +172,7 @@ class Batch:
         """The categories of the truth, or else of the predictions, if they are ordered."""
         for data in (self.y_true, self.y_pred):
             column = (
-                None if type(data) is np.ndarray or type(data) is list else unwrap(data, "y_true")
+                None if isinstance(data, ARRAYS) or type(data) is list else unwrap(data, "y_true")
             )
             if isinstance(column, Categories) and column.ordered:
                 return to_label_list(column.values)

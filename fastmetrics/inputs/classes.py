@@ -11,6 +11,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu import encoding
 from fastmetrics.engines.cpu.encoding import spread_rows as spread_rows
+from fastmetrics.engines.devices import DeviceArray, engine_of
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import NUMBER_TYPES, is_missing, require_vector
 from fastmetrics.inputs.containers import (
@@ -45,7 +46,7 @@ class Encoded(NamedTuple):
         """The codes, with each class's replaced by its entry in `places`."""
         if np.array_equal(places, np.arange(len(places))):
             return self.codes
-        return encoding.translate(self.codes, places)
+        return engine_of(self.codes).translate(self.codes, places)
 
 
 def to_labels(data: Any, name: str) -> Column:
@@ -56,7 +57,7 @@ def take_rows(column: Any, rows: Array | slice) -> Any:
     """Some rows of an array, a sparse matrix or a coded column. None stays None."""
     if isinstance(column, Encoded):
         return Encoded(column.classes, take_rows(column.codes, rows))
-    if isinstance(column, Categories):
+    if isinstance(column, (Categories, DeviceArray)):
         return column[rows]
     if is_sparse(column):
         return column.tocsr()[rows]
@@ -81,10 +82,12 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
 
     `check` vets the distinct values, and by default refuses whatever is not a class label.
     """
-    if isinstance(column, Encoded):
-        return column
     check = check or checked_classes
-    if isinstance(column, Categories):
+    if type(column) is not np.ndarray:
+        if isinstance(column, Encoded):
+            return column
+        if isinstance(column, DeviceArray):
+            return Encoded(*column.engine.encode(column))
         inner = encode(column.codes, name)
         return _sorted(Encoded(check(column.values[inner.classes.astype(int)], name), inner.codes))
     if (ones := encoding.mark_binary(column)) is not None:
@@ -92,7 +95,7 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
         if 0 < (count := np.count_nonzero(seen)) < len(seen) or (
             seen is not ones and 0 < (count := np.count_nonzero(ones)) < len(ones)
         ):
-            return Encoded(_zero_and_one(column.dtype), ones)
+            return tuple.__new__(Encoded, (_zero_and_one(column.dtype), ones))
         return Encoded(np.array([count > 0], column.dtype), np.zeros(len(column), bool))
     if column.dtype.kind in "OT":
         return _encode_objects(column, name, check)

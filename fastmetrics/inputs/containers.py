@@ -1,8 +1,8 @@
 """Gets at the values inside lists, NumPy, pandas, Polars, Arrow and PyTorch containers.
 
 Nothing is copied where the container already holds one array of numbers in main memory; arrays on
-a GPU are copied to the host. A container's library is loaded already, so it is never imported.
-These readers stay because they were timed at 15 to 55 times the speed of narwhals.
+a GPU that get this far are copied to the host. A container's library is loaded already, so it
+is never imported. These readers stay because they were timed at 15 to 55 times narwhals' speed.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines.devices import DeviceArray
 from fastmetrics.errors import InvalidArgumentError
 
 _PIECE = 2048
@@ -110,6 +111,8 @@ def _as_array(data: Any) -> Array:
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
         return _objects(data)
+    if len(data) and _reader(type(data[0])) in (_from_tensor, _from_cupy):  # on any device
+        data = [_reader(type(row))(row, name) if hasattr(row, "shape") else row for row in data]
     if len(data) and isinstance(data[0], np.ndarray):
         data = [unwrap(row, name) if row.ndim else row for row in map(np.asanyarray, data)]  # masks
     try:
@@ -309,6 +312,8 @@ _READERS: list[tuple[str, tuple[str, ...], _Reader]] = [
 
 @functools.cache
 def _reader(kind: type) -> _Reader:
+    if issubclass(kind, DeviceArray):
+        return lambda data, _: data
     for module_name, class_names, reader in _READERS:
         module = sys.modules.get(module_name)
         if module and issubclass(kind, tuple(getattr(module, each) for each in class_names)):

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.engines.cpu.encoding import number_keys, pair_codes, translate
+from fastmetrics.engines.cpu.encoding import pair_codes, translate
+from fastmetrics.engines.devices import DeviceArray, HostOnlyError, engine_of
 from fastmetrics.engines.groups import Groups
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing, require_vector
@@ -90,8 +91,10 @@ def _numbered(column: Column, name: str) -> tuple[Array, Groups]:
         narrow = places.astype(np.uint8 if len(values) <= 256 else np.int32)
         sizes = np.bincount(places, groups.sizes).astype(np.int64)
         return values, Groups(len(values), translate(groups.codes, narrow), sizes=sizes)
-    if column.dtype.kind in "iub" and (found := number_keys(column)):
+    if column.dtype.kind in "iub" and (found := engine_of(column).number_keys(column)):
         return found[0], Groups(len(found[0]), found[1], sizes=found[2])
+    if isinstance(column, DeviceArray):
+        raise HostOnlyError
     values, codes = encode(
         column.astype(object) if column.dtype.kind == "S" else column, name, _checked_keys
     )
@@ -100,6 +103,7 @@ def _numbered(column: Column, name: str) -> tuple[Array, Groups]:
 
 def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
     if type(keys) is Grouped:
+        count_rows(range(rows), keys.codes, name)
         used, groups = _numbered(keys.codes, name)
         return keys.keys._replace(values=keys.keys.values[used.astype(int)]), groups
     if not (columns := frame_columns(keys)):

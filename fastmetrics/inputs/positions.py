@@ -8,10 +8,12 @@ import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu
+from fastmetrics.engines.devices import engine_of, on_host
+from fastmetrics.inputs.arrays import count_rows
 from fastmetrics.inputs.containers import Categories, is_sparse, to_array, unwrap
 from fastmetrics.inputs.frames import frame_columns
 from fastmetrics.inputs.groups import Grouped, read_groups
-from fastmetrics.inputs.matrices import ClassMatrix
+from fastmetrics.inputs.matrices import ClassMatrix, ScannedMatrix
 from fastmetrics.inputs.reading import LABEL, Settings
 from fastmetrics.inputs.surveys import Survey
 
@@ -43,10 +45,6 @@ class Positions:
         self.shape, self.settings, self.axis, self.by_label = shape, settings, axis, by_label
         self.rows = math.prod(shape)
 
-    def remembered(self) -> "Positions":
-        """What a stream's next batch needs of these, without the marks."""
-        return Positions(self.shape, self.settings, self.axis, self.by_label)
-
     def _flat(self, values: Any) -> Any:
         if not self.by_label:
             return values if values.ndim == 1 else values.reshape(-1)
@@ -55,7 +53,9 @@ class Positions:
     def _kept(self, flat: Any) -> Any:
         if self.keep is None:
             return flat
-        return flat[self.keep] if isinstance(flat, Categories) else cpu.keep_rows(flat, self.keep)
+        if isinstance(flat, Categories):
+            return flat[on_host(self.keep)]
+        return engine_of(self.keep).keep_rows(flat, self.keep)
 
     def of_truth(self, truth: Any) -> Any:
         """Call it first: it finds the rows to leave out."""
@@ -65,7 +65,7 @@ class Positions:
         if isinstance(flat, Categories):
             keep = cpu.mark_other_than(flat.values, ignored)[flat.codes]
         else:
-            keep = cpu.mark_other_than(flat.reshape(-1), ignored)
+            keep = engine_of(flat).mark_other_than(flat.reshape(-1), ignored)
         if self.by_label:
             cells = keep.reshape(flat.shape)
             if ((keep := cells.any(axis=1)) != cells.all(axis=1)).any():
@@ -98,6 +98,8 @@ class Positions:
         raise ValueError(f"{start}. Give y_pred the shape of y_true, or that with {where}.")
 
     def of_predictions(self, predictions: Any) -> Any:
+        if isinstance(predictions, ScannedMatrix):
+            return predictions.kept(self.keep)
         values = unwrap(predictions, "y_pred")
         if self.by_label:
             if _without(values.shape, (self.axis or 0) % values.ndim) != self.shape:
@@ -129,17 +131,25 @@ class Positions:
 
     def of_keys(self, keys: Any, name: str) -> Any:
         """They have the truth's shape, or else name each sample."""
+        if type(keys) is Grouped:
+            count_rows(range(self.shape[0]), keys.codes, name)
+            return Grouped(keys.keys, self._spread(keys.codes))
         if not frame_columns(keys) and (keys := unwrap(keys, name)).shape == self.shape:
             return self._kept(keys if keys.ndim == 1 else keys.reshape(-1))
         found, groups = read_groups(keys, self.shape[0], name)
         return Grouped(found, self._spread(groups.codes))
 
 
+def remembered(found: Positions | None) -> Positions | None:
+    """What a stream's later batches need of one's positions, if those span several axes."""
+    if found is None or len(found.shape) < 2:
+        return None
+    return Positions(found.shape, found.settings, found.axis, found.by_label)
+
+
 def _are_class_numbers(truth: Array, predictions: Sequence[Any], settings: Settings) -> bool:
     """Whether matrices of one shape hold a class in each place, as no multilabel ones do."""
     surveys = [Survey(each, "y_true") for each in [truth, *predictions] if each.size]
-    if not all(survey.numeric and not survey.fractions for survey in surveys):
-        return False
     wide = [not survey.indicator for survey in surveys]
     return bool(wide) and (any(wide) if settings.kind == LABEL else all(wide))
 
@@ -162,6 +172,8 @@ def find_positions(
         raise ValueError("ignore_index and class_axis need a dense y_true. Call its .toarray().")
     if is_sparse(truth) or (len(shape) == 1 and not chosen):
         return None
+    if any(isinstance(each, ScannedMatrix) for each in predictions):  # whose axes are read already
+        return Positions(shape, settings, None, False)
     axis = given if given is not None or earlier is None else earlier.axis
     shapes = [shape_of(each, "y_pred") for each in predictions]
     widest = max(shapes, key=lambda each: (len(each), math.prod(each)))
@@ -182,6 +194,7 @@ def find_positions(
         return Positions(shape, settings, axis, False)
     if (has_classes or settings.kind == LABEL) and truth.dtype.kind in "iu" and widest == shape:
         given_labels = [to_array(each, "y_pred") for each in predictions if not is_sparse(each)]
-        if given_labels and _are_class_numbers(truth, given_labels, settings):
+        are_whole = given_labels and all(each.dtype.kind in "iu" for each in given_labels)
+        if are_whole and _are_class_numbers(truth, given_labels, settings):
             return Positions(shape, settings, None, False)
     return None

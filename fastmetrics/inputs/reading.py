@@ -81,6 +81,12 @@ class Settings:
     def _listed(self) -> Array | None:
         return None if self.labels is None else np.unique(to_label_list(self.labels))
 
+    @cached
+    def numbers_its_labels(self) -> int:
+        """How many `labels` there are, if they are the numbers from 0 in order. Otherwise 0."""
+        count = len(self.labels or ())
+        return count * (self.labels == tuple(range(count)))
+
     def with_labels(self, classes: Array) -> Array:
         return (
             classes if self.labels is None else union(classes, self._listed, ("y_true", "labels"))

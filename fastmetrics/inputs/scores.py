@@ -3,8 +3,10 @@
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines.devices import engine_of
 from fastmetrics.engines.terms import Bounds
 from fastmetrics.inputs.arrays import require_finite
+from fastmetrics.inputs.matrices import built
 
 SUM_TOLERANCE = 1.001e-5  # of a row of probabilities
 _EPSILONS = {2: 2.0**-10, 4: 2.0**-23}
@@ -19,9 +21,9 @@ def sums_to_one(scores: Array, error: float) -> bool:
     """Whether rows that miss 1 by up to `error` do so only by rounding, half precision's too."""
     if not SUM_TOLERANCE < error <= 2.0**-6:
         return error <= SUM_TOLERANCE
-    narrow = (scores := np.asarray(scores)).astype(np.float32)
-    is_bfloat16 = not (narrow.view(np.uint32) & 0xFFFF).any() and (narrow == scores).all()
-    return bool(is_bfloat16 or (error <= 2.0**-9 and (scores.astype(np.float16) == scores).all()))
+    scores = built(scores)
+    is_bfloat16, is_float16 = engine_of(scores).fit_half_precision(scores)
+    return is_bfloat16 or (error <= 2.0**-9 and is_float16)
 
 
 def orderable(scores: Array) -> tuple[Array, Array | None]:

@@ -265,9 +265,6 @@ class Stage:
         stage.pairs = self.pairs
         return stage
 
-    def has_room(self, rows: int) -> bool:
-        return self.rows + rows <= self.capacity
-
     def take_pair(self, y_true: Any, y_pred: Any) -> bool:
         """`take`, for two arrays or tensors as the user gave them."""
         if (y := host_array(y_true)) is None or (p := host_array(y_pred)) is None:
@@ -298,7 +295,7 @@ class Stage:
     def take(self, truth: Truth, models: Mapping[Any, Survey]) -> bool:
         """Add a batch, and return whether it could."""
         surveys = [truth.survey, *models.values()]
-        if list(models) != list(self.readings) or not self.has_room(truth.rows):
+        if list(models) != list(self.readings) or truth.rows > self.capacity - self.rows:
             return False
         if not all(each.numeric and each.headers is None for each in surveys):
             return False

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.basics import Array, cached
-from fastmetrics.engines import cpu
-from fastmetrics.engines.cpu.encoding import mark_binary
+from fastmetrics.engines.devices import ARRAYS, engine_of
 from fastmetrics.inputs.arrays import has_fractions, refuse_rewritten, require_finite
 from fastmetrics.inputs.classes import Encoded, encode, holds_text, union
 from fastmetrics.inputs.matrices import ScannedMatrix, built, finite_logits
@@ -29,7 +28,7 @@ class Survey:
         self.column, self.name, self.headers, self.earlier = column, name, headers, earlier
         self.given = column  # before any weightless rows were replaced
         self.columns: int = column.shape[1] if column.ndim == 2 else 0
-        self.numeric = type(column) is np.ndarray and column.dtype.kind in "iubf"
+        self.numeric = isinstance(column, ARRAYS) and column.dtype.kind in "iubf"
 
     @cached
     def fractions(self) -> bool:
@@ -71,7 +70,7 @@ class Survey:
 
     @cached
     def extremes(self) -> tuple[float, float]:
-        if (found := cpu.cut_scores(self.column, None)) is None:
+        if (found := engine_of(self.column).cut_scores(self.column, None)) is None:
             require_finite(**{self.name: self.column})
             refuse_rewritten()
         return found[1:]
@@ -87,7 +86,7 @@ class Survey:
             return False
         if not abs(self.column[0].sum(dtype=np.float64) - 1) < 0.1:
             return False
-        scan = cpu.scan_rows(self.column, None, ["sums"])
+        scan = engine_of(self.column).scan_rows(self.column, None, ["sums"])
         return scan is not None and scan.sums[0] >= 0 and sums_to_one(self.column, scan.sums[2])
 
     @cached
@@ -96,7 +95,9 @@ class Survey:
         if not self.numeric or not self.columns:
             return bool(self.columns)  # a sparse matrix can be nothing else
         flat = self.column.reshape(-1, order="A")
-        return mark_binary(flat) is not None or (abs(flat[0]) == 1 and bool((abs(flat) == 1).all()))
+        return engine_of(flat).mark_binary(flat) is not None or (
+            abs(flat[0]) == 1 and bool((abs(flat) == 1).all())
+        )
 
     @cached
     def one_hot(self) -> bool:

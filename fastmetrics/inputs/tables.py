@@ -15,6 +15,7 @@ from fastmetrics.basics import Array, cached
 from fastmetrics.engines import cpu, terms
 from fastmetrics.engines.cpu.kernels.sums import MASS, WEIGHT
 from fastmetrics.engines.cpu.scans import Scan
+from fastmetrics.engines.devices import ARRAYS, engine_of
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import (
     count_rows,
@@ -97,7 +98,7 @@ class Truth:
             counts = weights != 0
             self.has_weight = bool(counts.any())
             if has_classes and self.has_weight and not counts.all():
-                self._stand_ins = np.where(counts, np.arange(self.rows), counts.argmax())
+                self._stand_ins = engine_of(counts).stand_ins(counts)
                 column = take_rows(column, self._stand_ins)
         if isinstance(column, np.ndarray) and column.dtype == object:
             column = _numbers_unboxed(column)
@@ -115,7 +116,9 @@ class Truth:
         """Each group's weight and sum of absolute weights, if there are both."""
         if self.weights is None or self.groups is None:
             return None
-        sums = cpu.sum_terms(self.weights, None, self.weights, self.groups, terms.truth)
+        sums = engine_of(self.weights).sum_terms(
+            self.weights, None, self.weights, self.groups, terms.truth
+        )
         return sums[:, 0, WEIGHT : MASS + 1]
 
     def after(self, classes: Array | None) -> "Truth":
@@ -140,7 +143,7 @@ class Truth:
             kind = LogitSurvey if self.of_logits else MatrixSurvey
             return kind(column, "y_pred", column_names(predictions))
         column = read_target(column, "y_pred")
-        if not isinstance(column, np.ndarray) or column.dtype == object:
+        if not isinstance(column, ARRAYS) or column.dtype == object:
             column = _numbers_unboxed(column)
         if column.shape[0] != self.rows:
             count_rows(range(self.rows), range(column.shape[0]))
@@ -182,6 +185,8 @@ class TableBatch(Batch):
         self.y_true, self.y_pred = truth.survey.column, predicted.column
         self.weights, self.groups, self.scans = truth.weights, truth.groups, scans
         self.logits = settings.kind == LOGIT
+        if type(self.y_pred) is not np.ndarray:
+            self.engine = getattr(self.y_pred, "engine", cpu)
         if (
             predicted.numeric
             and truth.survey.numeric
@@ -329,7 +334,7 @@ class TableBatch(Batch):
         if threshold is None and (low < 0 or high > 1):
             raise ValueError(
                 f"The scores run from {low:g} to {high:g}, so 0.5 is no natural cut for metrics "
-                'on labels. Pass a threshold, or kind="logit" if they are logits.'
+                "on labels. Pass a threshold, such as threshold=0 for logits."
             )
         return marks
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.engines.cpu.encoding import mark_binary
+from fastmetrics.engines.devices import DeviceArray, engine_of
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import flatten_column, require_finite, to_numbers
 from fastmetrics.inputs.classes import preview, to_label_list
@@ -30,7 +30,7 @@ def read_target(data: Any, name: str) -> Any:
 
 
 def _marked(values: Array, name: str, signed: bool) -> Array:
-    marked = mark_binary(values.reshape(-1))
+    marked = engine_of(values).mark_binary(values.reshape(-1))
     if marked is not None:
         return marked.reshape(values.shape)
     require_finite(**{name: values})
@@ -46,6 +46,8 @@ def _marked(values: Array, name: str, signed: bool) -> Array:
 def to_indicator(matrix: Any, name: str) -> Array:
     """A matrix of 0 and 1 (or of -1 and 1) as booleans in row order."""
     values = to_numbers(matrix.toarray() if is_sparse(matrix) else matrix, name)
+    if isinstance(values, DeviceArray):
+        return _marked(values, name, signed=True)  # type: ignore[arg-type]
     if values.dtype == bool:
         return np.ascontiguousarray(values)
     if values.flags.f_contiguous:

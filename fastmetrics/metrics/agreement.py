@@ -11,6 +11,7 @@ from fastmetrics.inputs.arrays import (
     net_weight,
 )
 from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.devices import also_on_devices
 from fastmetrics.inputs.options import (
     check_choice,
     check_flag,
@@ -342,6 +343,7 @@ def _likelihood(side: int, pos_label: Any, replacement: Any) -> Plan:
     labels="The negative class, then the positive. By default the greater is positive.",
     replace_undefined_by='The result of an undefined ratio: nan, 1, or {"LR+": a, "LR-": b}.',
 )
+@also_on_devices
 def class_likelihood_ratios(
     y_true: ArrayLike,
     y_pred: ArrayLike,

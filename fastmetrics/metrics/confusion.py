@@ -9,6 +9,7 @@ from fastmetrics.basics import Array
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import preview, to_label_list
 from fastmetrics.inputs.containers import is_sparse
+from fastmetrics.inputs.devices import also_on_devices
 from fastmetrics.inputs.options import (
     check_choice,
     check_flag,
@@ -108,6 +109,7 @@ def counts_by_row(batch: Batch, labels: Any) -> tuple[Array, Array, Array, Array
 
 
 @documented(samplewise="For multilabel data, whether to count by row in place of by label.")
+@also_on_devices
 def multilabel_confusion_matrix(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -141,6 +143,7 @@ def multilabel_confusion_matrix(
 
 
 @documented()
+@also_on_devices
 def binary_counts(
     y_true: ArrayLike,
     y_pred: ArrayLike,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fastmetrics.basics import Values
 from fastmetrics.engines import terms
 from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.devices import also_on_devices
 from fastmetrics.inputs.options import (
     check_choice,
     check_integer,
@@ -54,6 +55,7 @@ class SumsOfSquares(NamedTuple):
 
 
 @documented()
+@also_on_devices
 def sums_of_squares(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> SumsOfSquares:

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
+from fastmetrics.engines import devices
 from fastmetrics.inputs.batch import NAMES, Batch
+from fastmetrics.inputs.devices import Placed, tried_on_device
 from fastmetrics.inputs.positives import TablesPositive
 from fastmetrics.inputs.reading import LABEL, SCORE, VALUE
 from fastmetrics.metrics.glossary import documented
@@ -62,14 +64,23 @@ class Plan:
         self.range, self.takes, self.trials = range, takes, trials
 
     def run(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        if y_true is _NO_DATA:
-            return self
+        if type(y_pred) is not np.ndarray:
+            if y_true is _NO_DATA:
+                return self
+            if devices.is_on_gpu(y_pred) and all(state.runs_on_devices for state in self.states):
+                filled = tried_on_device(self._fill, y_true, {None: y_pred}, sample_weight)
+                if filled is not None:
+                    return as_python(self.formula(*filled))
         batch, states = Batch(y_true, y_pred, sample_weight, self.names), self.states
         if len(states) == 1:
             value = self.formula(states[0].fill(batch))
         else:
             value = self.formula(*[state.fill(batch) for state in states])
         return value if type(value) is float else as_python(value)
+
+    def _fill(self, given: Placed) -> list[Any]:
+        batch = Batch(given.y_true, given.models[None], given.sample_weight, self.names)
+        return [state.fill(batch) for state in self.states]
 
 
 def as_python(value: Any) -> Any:

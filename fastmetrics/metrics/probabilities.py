@@ -478,7 +478,7 @@ def _hits(batch: Batch, options: tuple[Scoring, int]) -> Summands:
         return batch.scan(rule).ahead < min(k, classes), None, AS_GIVEN
     require_finite(**{batch.names[1]: scores})
     hits = [(cut == truth) | (k > 1) for cut in batch.cuts(scores)]
-    return np.array([*hits, (scores < 0) | (scores > 1)]).T, None, AS_GIVEN
+    return np.column_stack([*hits, (scores < 0) | (scores > 1)]), None, AS_GIVEN
 
 
 @cached_plan

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Array, Values
 from fastmetrics.inputs.batch import Batch
+from fastmetrics.inputs.devices import also_on_devices
 from fastmetrics.inputs.options import (
     check_number,
     refuse_option,
@@ -263,6 +264,7 @@ def support(batch: Batch, labels: Any) -> Array:
 
 
 @documented(warn_for='Which of "precision", "recall" and "f-score" warn when undefined.')
+@also_on_devices
 def precision_recall_fscore_support(
     y_true: ArrayLike,
     y_pred: ArrayLike,

@@ -9,6 +9,7 @@ from fastmetrics.errors import warn
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
+from fastmetrics.inputs.devices import also_on_devices
 from fastmetrics.inputs.options import (
     check_flag,
     check_integer,
@@ -71,6 +72,7 @@ def _as_dict(lines: list[_Line]) -> dict[str, Any]:
     digits="Decimal places in the text.",
     output_dict="Whether to return unrounded values in a dictionary.",
 )
+@also_on_devices
 def classification_report(
     y_true: ArrayLike,
     y_pred: ArrayLike,

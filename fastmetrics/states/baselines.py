@@ -63,7 +63,8 @@ class SumsBesideMean(Sums):
     def collect(self, batch: Batch) -> Array:
         model, y, loss = super().collect(batch), batch.values()[0], self.argument
         constants, groups = self._near_means(model), batch.groups
-        p, constant = (None, float(constants)) if groups is None else (constants[groups.codes], 0.0)
+        p = None if groups is None else batch.engine.look_up(constants, groups.codes)
+        constant = float(constants) if groups is None else 0.0
         base = batch.engine.sum_terms(
             y, p, batch.weights, groups, loss.term, None, loss.parameter, constant
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu.bins import least_scores
 from fastmetrics.engines.cpu.kernels.bins import BINS, ONE_BIN, ZERO_BIN
 from fastmetrics.inputs.batch import Batch
@@ -33,7 +34,8 @@ class BinnedRanks(Ranks):
             return KeptScores((Rows(*counted, None),), 1)
         if (bins := batch.engine.bin_scores(scores, positive, weights)) is None:
             self._refuse(batch)
-        return KeptScores.of(rankings._replace(scores=bins), batch.weights, batch.groups)
+        kept = KeptScores.of(rankings._replace(scores=bins), batch.weights, batch.groups)
+        return kept if kept.engine is cpu else kept._replace(chunks=(kept.collapsed(),))
 
     def _with_thresholds(self, curve: Curve) -> Curve:
         """Each is the least score of its bin, so that the points lie on the exact curve."""

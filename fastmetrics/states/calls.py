@@ -29,6 +29,7 @@ class Called(State):
     """It needs all of a group's rows at once, so it has no parts."""
 
     function: Callable[..., Any]
+    runs_on_devices = False
 
     def _call(self, batch: Any, rows: Array | slice) -> Any:
         arrays = (

@@ -10,6 +10,7 @@ from fastmetrics.basics import Array, Values
 from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.counts import fits_densely
 from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.devices import ARRAYS
 from fastmetrics.inputs.arrays import refuse_rewritten, require_summable
 from fastmetrics.inputs.batch import Batch, Scoring
 from fastmetrics.inputs.classes import Encoded, encode_together, take_rows
@@ -76,7 +77,7 @@ def _count_marks(batch: Batch, truth: Any, predicted: Any) -> Tally:
 
 def count_in_place(batch: Batch, truth: Any, predicted: Any, square: bool) -> Tally | None:
     """Whole numbers in a narrow range need no encoding."""
-    if type(truth) is not np.ndarray or type(predicted) is not np.ndarray:
+    if not (isinstance(truth, ARRAYS) and isinstance(predicted, ARRAYS)):
         return None
     found = batch.engine.count_labels(truth, predicted, batch.weights, batch.groups, square)
     if found is None or truth.dtype.kind == predicted.dtype.kind == "i":
@@ -130,7 +131,7 @@ class ClassCounts(State):
         if self.by_class or getattr(truth, "ndim", 1) == 2:
             return vetted(count_classes(batch, truth, predicted), batch)
         matches = None
-        if type(truth) is np.ndarray and type(predicted) is np.ndarray:
+        if isinstance(truth, ARRAYS) and isinstance(predicted, ARRAYS):
             matches = batch.engine.count_matches(truth, predicted, batch.weights, batch.groups)
         if matches is None:
             codes = encode_together(truth, predicted, batch.names)[1:]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.engines.cpu.encoding import concatenated
+from fastmetrics.engines.devices import engine_of
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import require_finite, require_unsigned_weights
 from fastmetrics.inputs.batch import Batch
@@ -29,7 +29,9 @@ class Rows(NamedTuple):
     def regrouped(self, places: Array, count: int) -> "Rows":
         if self.codes is None or len(places) == count:
             return self
-        return self._replace(codes=narrow_codes(places, count)[self.codes])
+        return self._replace(
+            codes=engine_of(self.codes).look_up(narrow_codes(places, count), self.codes)
+        )
 
 
 def narrow_codes(codes: Array, count: int) -> Array:
@@ -44,7 +46,8 @@ def joined(parts: Sequence[Rows]) -> Rows:
             p._replace(weights=np.ones(len(p.first))) if p.weights is None else p for p in parts
         ]
     return Rows._make(
-        None if own[0] is None else concatenated(own) for own in zip(*parts, strict=True)
+        None if own[0] is None else engine_of(*own).concatenated(own)
+        for own in zip(*parts, strict=True)
     )
 
 
@@ -69,7 +72,7 @@ class _KeptBatch(Batch):
 class FromRows(State):
     """A state that only `fill` defines. Its parts are the rows' values."""
 
-    signed_weights = False
+    runs_on_devices = signed_weights = False
 
     def collect(self, batch: Batch) -> KeptRows:
         (y, p), weights, groups = batch.values(), batch.weights, batch.groups

@@ -9,9 +9,10 @@ import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu
-from fastmetrics.engines.cpu.encoding import copied, mark_classes, rows_by_code, spread_rows
+from fastmetrics.engines.cpu.encoding import rows_by_code, spread_rows
 from fastmetrics.engines.cpu.ranks import count_above
 from fastmetrics.engines.cpu.sorted_lists import SortedLists
+from fastmetrics.engines.devices import HostOnlyError, engine_of, on_host
 from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import refuse_rewritten
 from fastmetrics.inputs.batch import Scored
@@ -74,7 +75,11 @@ def rankings_of(scored: Scored, mode: str, start: int, stop: int) -> Rankings:
         scored_class = np.repeat([own for own, _ in pairs], sizes)
         return Rankings(scores[chosen, scored_class], truth[chosen] == scored_class, sizes, chosen)
     start, stop = (0, columns) if mode == POOLED else (start, stop)
-    marks = truth[:, start:stop].T if truth.ndim == 2 else mark_classes(truth, start, stop)
+    marks = (
+        truth[:, start:stop].T
+        if truth.ndim == 2
+        else engine_of(scores).mark_classes(truth, start, stop)
+    )
     flat = scores[:, start] if stop == start + 1 else scores[:, start:stop].T.ravel()
     if mode == POOLED:
         return Rankings(
@@ -91,10 +96,11 @@ class KeptScores(NamedTuple):
 
     @classmethod
     def of(cls, rankings: Rankings, weights: Array | None, groups: Groups | None) -> "KeptScores":
+        copied = engine_of(rankings.scores).copied
         narrow, lists = np.can_cast(rankings.scores.dtype, np.float32), rankings.lists(groups)
         scores, positive = (
             copied(rankings.scores, "f" if narrow else "d"),
-            copied(rankings.positive),
+            engine_of(rankings.positive).copied(rankings.positive),
         )
         weights = None if weights is None else rankings.by_entry(weights.astype(np.float64))
         codes = None if lists is None else narrow_codes(lists.codes, lists.count)
@@ -119,12 +125,19 @@ class KeptScores(NamedTuple):
             tuple(c.regrouped(lookup, groups * each) for c in self.chunks), groups * each
         )
 
+    @property
+    def engine(self) -> Any:
+        return engine_of(*(chunk.first for chunk in self.chunks))
+
     def sorted(self) -> SortedLists:
-        scores, positive, weights, codes = joined(self.chunks)
-        lists = cpu.sort_scores(
-            scores, positive, weights, None if codes is None else Groups(self.lists, codes)
-        )
-        return lists or refuse_rewritten()
+        try:
+            scores, positive, weights, codes = joined(self.chunks)
+            lists = None if codes is None else Groups(self.lists, codes)
+            return self.engine.sort_scores(scores, positive, weights, lists) or refuse_rewritten()
+        except HostOnlyError:
+            return self._replace(
+                chunks=tuple(Rows._make(map(on_host, c)) for c in self.chunks)
+            ).sorted()
 
     def class_weights(self) -> Array:
         """Each list's positive and negative weight."""
@@ -159,7 +172,7 @@ class KeptScores(NamedTuple):
 
     def compacted(self, copies: float) -> "KeptScores":
         """With repeated rows merged, if a sample shows about that many `copies` of each."""
-        if self.rows < _MIN_ROWS_TO_COLLAPSE:
+        if self.rows < _MIN_ROWS_TO_COLLAPSE or self.engine is not cpu:
             return self
         scores, positive, _, codes = self.sample(4 * math.isqrt(self.rows))
         tags = positive if codes is None else 2.0 * codes + positive

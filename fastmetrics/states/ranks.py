@@ -11,7 +11,6 @@ from fastmetrics.basics import Array, Values
 from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.kernels.ranks import NEGATIVE, POSITIVE, VALUES
 from fastmetrics.engines.cpu.lanes import Resampler
-from fastmetrics.engines.cpu.ranks import ONE_LIST_ROWS
 from fastmetrics.engines.cpu.sorted_lists import Curve as Curve
 from fastmetrics.engines.cpu.sorted_lists import SortedLists
 from fastmetrics.engines.cpu.sorted_lists import divided as divided
@@ -148,7 +147,10 @@ class Ranks(State):
     def _fill_matrix(self, batch: Batch, scores: Array) -> Folds:
         (scored, form), weights, groups = self._read(batch), batch.weights, batch.groups
         scored, parts = scored._replace(scores=scores), []
-        count, step = count_rankings(scored, self.mode), max(ONE_LIST_ROWS // len(scores), 1)
+        count, step = (
+            count_rankings(scored, self.mode),
+            max(batch.engine.LIST_ROWS // len(scores), 1),
+        )
         if self.mode == PAIR and scored.truth.ndim == 1:
             return self._finished(self._by_pair(batch, scored), form, batch.group_count)
         for start in range(0, count, step):

@@ -48,6 +48,7 @@ class State:
         tuple[str, ...]
     ] = ()  # the fields of `Scan` that it needs of a matrix of scores
     needs_matrix = True  # False if those fields are all that it needs of one
+    runs_on_devices = True
     signed_weights = True
     ranks_scores = False  # whether its parts are `KeptRanks`, which Dask splits by range of score
 

@@ -254,3 +254,12 @@ def spread_rows(rows: int, count: int) -> Array:
     places = np.empty(count, np.int64)
     kernels.write_spread_rows(rows, places)
     return places
+
+
+def look_up(table: Array, codes: Array) -> Array:
+    return table[codes]
+
+
+def stand_ins(counts: Array) -> Array:
+    """Each row's own number if it `counts`, and otherwise that of one which does."""
+    return np.where(counts, np.arange(len(counts)), counts.argmax())

@@ -160,3 +160,10 @@ def coverage(relevant: Array, scores: Array) -> Array | None:
     covered, dtypes = np.empty(len(scores)), (BOOL, float_dtype(scores), FLOAT64)
     gave_up = feed_all(kernels.write_coverage, (relevant, scores, covered), dtypes)
     return None if gave_up else covered
+
+
+def fit_half_precision(scores: Array) -> tuple[bool, bool]:
+    """Whether bfloat16 holds every score exactly, and whether float16 does."""
+    narrow = scores.astype(np.float32)
+    is_bfloat16 = not (narrow.view(np.uint32) & 0xFFFF).any() and (narrow == scores).all()
+    return bool(is_bfloat16), bool((scores.astype(np.float16) == scores).all())

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from fastmetrics.engines.cpu.kernels.elementary import leading_bits
 from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel
 from fastmetrics.engines.cpu.kernels.keys import flip_negative, is_usable
 from fastmetrics.engines.cpu.kernels.primitives import (
@@ -17,26 +18,23 @@ from fastmetrics.engines.cpu.kernels.primitives import (
     prefetch,
     select,
     to_bits,
-    unsigned,
 )
 from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 REGION_BINS = 73_760
 ZERO_BIN, ONE_BIN, BINS = 2 * REGION_BINS, 4 * REGION_BINS + 1, 5 * REGION_BINS + 2
 _ONE_HEAD = 0x3FF00000  # the upper half of the bits of 1.0
-_WHOLE, _WHOLE_BITS = 2.0**52, 0x4330000000000000  # its low bits hold an integer as it stands
 _TILE_ROWS = 512
 
 
 @helper
-def bin_of_score(score: float) -> int:
-    """For a finite score."""
+def bin_of_score(score: float) -> float:
+    """For a finite score. It is a term, so every engine gives the same bins."""
     unit = (score > 0.0) & (score < 1.0)
     size = select(unit, 2.0 * select(score > 0.5, 1.0 - score, score), abs(score))
     # The bits of a float are close to its logarithm, so this takes one of a logarithm.
-    head = from_bits(np.int64(unsigned(to_bits(size)) >> unsigned(32)) | _WHOLE_BITS)
-    distance = abs(head - (_WHOLE + _ONE_HEAD)) + 2.0**21
-    steps = np.int64(unsigned(to_bits(distance)) >> unsigned(39)) - ((1023 + 21) << 13)
+    distance = abs(leading_bits(size, 32) - _ONE_HEAD) + 2.0**21
+    steps = leading_bits(distance, 39) - ((1023 + 21) << 13)
     negative = select(score <= -1.0, REGION_BINS - 1 - steps, REGION_BINS + steps)
     positive = select(score > 0.5, 3 * REGION_BINS + 1 + steps, 3 * REGION_BINS - steps)
     positive = select(score >= 1.0, select(score == 1.0, ONE_BIN, ONE_BIN + 1 + steps), positive)
@@ -61,7 +59,7 @@ def count_bins(
         for row in range(len(values)):
             usable += is_usable(values[row], value_at(ws, row))
         for row in range(len(values)):
-            cells[row] = 2 * bin_of_score(np.float64(values[row])) + marks[row]
+            cells[row] = np.int32(2.0 * bin_of_score(np.float64(values[row]))) | marks[row]
         if usable != len(values):
             return True
         if bins is not None:

@@ -5,8 +5,16 @@
 
 import math
 
+import numpy as np
+
 from fastmetrics.engines.cpu.kernels.jit import helper
-from fastmetrics.engines.cpu.kernels.primitives import from_bits, multiply_add, select, to_bits
+from fastmetrics.engines.cpu.kernels.primitives import (
+    from_bits,
+    multiply_add,
+    select,
+    to_bits,
+    unsigned,
+)
 
 _LN2 = math.log(2)
 _LN2_TAIL = 2.3190468138462996e-17  # ln 2 minus its float64
@@ -77,3 +85,9 @@ def exp_of_negative(x: float) -> float:
     """`exp` for an `x` up to 0, at less cost. A result below 2**-1022 is 0."""
     factor, count = _split_exp(select(x > -709.0, x, -709.0))
     return factor * from_bits((count + 1023) << 52)
+
+
+@helper
+def leading_bits(x: float, shift: int) -> float:
+    """The bits of an `x` from 0, shifted right by 32 or more, as a number."""
+    return from_bits(np.int64(unsigned(to_bits(x)) >> unsigned(shift)) | _ROUNDER_BITS) - _ROUNDER
