@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-bounds lint bench simulate docs
+.PHONY: demo test test-bounds lint bench bench-gpu simulate docs
 
 demo: $(VENV)/.product
 	$(BIN)/python -m benchmarks.demo
@@ -27,6 +27,10 @@ bench: $(VENV)/.peers
 	$(BIN)/pytest -q -W ignore benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet
 	$(BIN)/python -m benchmarks.pages build/bench.json
 	$(BIN)/python -m benchmarks.scale
+
+# Needs a CUDA build of PyTorch.
+bench-gpu: $(VENV)/.peers
+	$(BIN)/python -m benchmarks.gpu docs/benchmarks-gpu.md
 
 simulate: $(VENV)/.product
 	$(BIN)/python -m benchmarks.simulations

@@ -30,7 +30,7 @@ class DeviceArray:
     """Numbers on a device, with the part of NumPy's interface that readers and states use."""
 
     engine: Any
-    __array__ = host_only
+    __array__ = __bool__ = __iter__ = __neg__ = __setitem__ = __sub__ = __truediv__ = host_only
 
     def __getattr__(self, name: str) -> Any:
         raise (AttributeError if name.startswith("_") or name == "iloc" else HostOnlyError)(name)

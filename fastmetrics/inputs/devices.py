@@ -68,7 +68,8 @@ def placed(
         if sample_weight is not None or by is not None:
             require_one_order({"y_true": y_true, "by": by, "sample_weight": sample_weight})
         with engine.working_on(like.device):
-            if not (truth := _moved(y_true, "y_true", like)).ndim or not truth.size:
+            truth = _moved(y_true, "y_true", like)
+            if truth is None or not truth.ndim or not truth.size:
                 return None
             first, *others = models
             own = {first: like, **{name: _moved(models[name], "y_pred", like) for name in others}}

@@ -44,6 +44,13 @@ def _operation(function: Callable[..., Any]) -> Any:
     return apply
 
 
+def _widely(function: Callable[..., Any]) -> Any:
+    """PyTorch would keep a narrow integer type beside a number, and overflow."""
+    return lambda own, other: function(
+        own.double() if own.is_floating_point() else own.long(), other
+    )
+
+
 def _comparison(function: Callable[..., Any]) -> Any:
     """PyTorch would round a number to the tensor's own type."""
 
@@ -83,6 +90,7 @@ class CudaArray(DeviceArray):
     __le__, __ge__ = _comparison(operator.le), _comparison(operator.ge)
     __and__, __or__ = _operation(operator.and_), _operation(operator.or_)
     __invert__, __abs__ = _operation(operator.invert), _operation(torch.abs)
+    __add__, __mul__ = _operation(_widely(operator.add)), _operation(_widely(operator.mul))
     any, all, sum = _reduction("any"), _reduction("all"), _reduction("sum")
     min, max, argmax = _reduction("amin"), _reduction("amax"), _reduction("argmax")
 
@@ -190,8 +198,6 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.moveaxis: torch.moveaxis,
     np.tile: lambda values, times: values.repeat(times),
     np.column_stack: lambda columns: torch.column_stack([each.tensor for each in columns]),
-    np.add: torch.add,
-    np.multiply: torch.mul,
 }
 
 

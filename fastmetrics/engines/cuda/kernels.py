@@ -310,7 +310,7 @@ def scan(
         label = _load(Labels, rows * label_stride, real)
         code, _ = _code(Labels, rows * label_stride, real, 0, width)
         if Ignored is not None:
-            ignored = tl.load(Ignored)
+            ignored = tl.load(Ignored + 0 * rows)
             live &= (label != ignored) & ((label == label) | (ignored == ignored))
         if SLOTS[0]:
             tl.store(Out + SLOTS[0] * tl.cast(size, tl.int64) + rows, label, real)
