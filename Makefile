@@ -27,6 +27,7 @@ bench: $(VENV)/.peers
 	$(BIN)/pytest -q -W ignore benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet
 	$(BIN)/python -m benchmarks.pages build/bench.json
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.threads
 
 # Needs a CUDA build of PyTorch.
 bench-gpu: $(VENV)/.peers

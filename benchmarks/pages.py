@@ -20,7 +20,17 @@ LARGE, SMALL, START, DROP_IN, UNTUNED = (
     "Drop-in",
     "Untuned inputs",
 )
-PEERS = "scikit-learn", "rapidstats", "scors", "polars-ds", "torchmetrics", "torcheval", "mlxtend"
+PEERS = (
+    "scikit-learn",
+    "rapidstats",
+    "scors",
+    "polars-ds",
+    "torchmetrics",
+    "torcheval",
+    "mlxtend",
+    "duckdb",
+    "polars",
+)
 
 
 @dataclass

@@ -171,7 +171,7 @@ def cluster() -> Lines:
     yield (
         "exact AUC of 2e8 rows (3.2 GB) on two Dask workers of 1 GB",
         f"{found}; {error:.0e} from one call",
-        "completes",
+        "a third of release 0.1.0's time on the same machine",
     )
 
 

@@ -1,4 +1,4 @@
-"""Each job's serial share, and its gain at each thread count: ``python -m benchmarks.threads``.
+"""Each job's serial share, and its gain at each thread count. An argument names a page to write.
 
 The serial share is the part of a call that runs outside the pool's tasks, or in a lone task. It is
 measured on one thread, with the work cut as for sixteen, so two cores are enough to show it.
@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -17,6 +18,7 @@ import numpy as np
 
 import fastmetrics as fm
 from benchmarks import jobs
+from benchmarks.machine import describe
 from fastmetrics.engines import threads
 
 ROWS = 10**7
@@ -103,5 +105,14 @@ def table() -> Iterator[str]:
 
 
 if __name__ == "__main__":
+    lines = [
+        "# Benchmarks on many cores\n",
+        f"Written by `python -m benchmarks.threads` on {describe()}.\n",
+        "Jobs have 1e7 rows unless they say otherwise. A gain is the median time on one thread over that",
+        "on several. " + __doc__.split("\n\n")[1],
+    ]
     for line in table():
+        lines.append(line)
         print(line, flush=True)
+    if sys.argv[1:]:
+        Path(sys.argv[1]).write_text("\n".join(lines) + "\n")

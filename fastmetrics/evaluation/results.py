@@ -164,8 +164,7 @@ class Results(Records):
     def warned(self) -> Self:
         """Give one warning for all the undefined values."""
         values = self.columns["value"]
-        counts = [_count_undefined(each) for each in values]
-        if any(counts):
+        if any(counts := list(map(_count_undefined, values))):
             listed = ", ".join(
                 f"{name}" + f" ({count:,} of {values[0].size:,})" * (values[0].size > 1)
                 for name, count in zip(self.metrics, counts, strict=True)

@@ -137,6 +137,15 @@ def tabulate(
     weights: Array | None,
 ) -> Results:
     """`weights` is `Truth.group_weights` of all the rows."""
+    task, positive = _task(requests, reading, classes)
+    layout = tuple.__new__(Layout, (task, positive, [*models], requests.described, keys, sizes))
+    if keys is None and len(models) == 1:  # as in the loop of a search
+        (own,), values = models.values(), []
+        for found, notes, by_class, bounds in own:
+            if notes is by_class is bounds is None:
+                values.append(found[None])
+        if len(values) == len(own):
+            return Results(layout, {"value": values})
     by_metric = list(zip(*models.values(), strict=True))
     columns = {"value": [_stacked([each.values for each in own]) for own in by_metric]}
     if weights is not None and (weightless := np.isnan(net_weight(*weights.T))).any():
@@ -156,5 +165,4 @@ def tabulate(
     if keys is not None and (order := keys.shown_order()) is not None:
         keys, sizes = keys._replace(values=keys.values[order]), sizes[order]
         columns = {name: [each[:, order] for each in own] for name, own in columns.items()}
-    task, positive = _task(requests, reading, classes)
-    return Results(Layout(task, positive, [*models], requests.described, keys, sizes), columns)
+    return Results(layout._replace(groups=keys, rows=sizes), columns)

@@ -86,8 +86,8 @@ class Batch:
             type(y_true) is type(y_pred) is np.ndarray
             and y_true.ndim == y_pred.ndim == 1
             and len(y_true) == len(y_pred) > 0
-            and y_true.dtype in _NUMBERS
-            and y_pred.dtype in _NUMBERS
+            and (dtype := y_true.dtype) in _NUMBERS
+            and (y_pred.dtype is dtype or y_pred.dtype in _NUMBERS)
         ):
             self._values = self._labels = y_true, y_pred
             if sample_weight is not None:

@@ -212,9 +212,12 @@ def _covariance(counts: Margins) -> tuple[Values, Array, Array]:
 
 def _matthews(counts: Margins) -> Values:
     covariance, true, predicted = _covariance(counts)
-    spread = counts.total(true * counts.others(true)) * counts.total(
-        predicted * counts.others(predicted)
-    )
+    if type(counts) is Margins:  # both sides at once, which a small call notices
+        both = np.array((true, predicted))
+        first, second = total(both * counts.others(both))
+    else:
+        first, second = (counts.total(side * counts.others(side)) for side in (true, predicted))
+    spread = first * second
     return divide(covariance, np.sqrt(choose(spread < 0, math.nan, spread)), 0.0)
 
 

@@ -108,7 +108,7 @@ def _samples_plan(rule: Scoring, area: _Area, takes_classes: bool) -> Plan:
 
 def _over_classes(area: _Area, folds: Folds, average: str | None) -> Values:
     values = area.of(folds)
-    if folds.form == BINARY or average is None:
+    if average is None:
         name_classes(folds.classes)
         return values
     weights = folds.positive if average == "weighted" else np.ones(values.shape)
@@ -277,7 +277,9 @@ def _average_precision(average: str | None, pos_label: Any) -> Plan:
         return _samples_plan(rule, area, True)
 
     def formula(folds: Folds) -> Values:
-        if folds.form != BINARY and own not in (None, 1):
+        if folds.form == BINARY:
+            return area.of(folds)
+        if own not in (None, 1):
             refuse_option("pos_label", own, "left at 1 for multiclass and multilabel data")
         return _over_classes(area, folds, average)
 

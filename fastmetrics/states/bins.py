@@ -1,12 +1,12 @@
 """Ranking in fixed memory: scores count only by their bin, and the error of that is bounded."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastmetrics.engines import cpu
-from fastmetrics.engines.cpu.bins import least_scores
-from fastmetrics.engines.cpu.kernels.bins import BINS, ONE_BIN, ZERO_BIN
+from fastmetrics.engines.cpu.bins import in_three_orders, least_scores
+from fastmetrics.engines.cpu.kernels.bins import BINS
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.states.kept import Rows
 from fastmetrics.states.rankings import KeptScores, Rankings
@@ -42,27 +42,26 @@ class BinnedRanks(Ranks):
         curve.thresholds[1:] = least_scores(curve.thresholds[1:])
         return super()._with_thresholds(curve)
 
-    def _reordered(self, part: KeptRanks, step: float) -> Folds:
-        """With the positives of each bin moved by `step`, unless it holds just one score."""
-        chunks = []
-        for rows in part.scores.chunks:
-            moves = rows.second & (rows.first != ZERO_BIN) & (rows.first != ONE_BIN)
-            chunks.append(rows._replace(first=rows.first + np.float32(step) * moves))
-        statistics = tuple(
-            each._replace(term=each.lowest) if step < 0 and each.lowest else each
-            for each in self.statistics
-        )
-        moved = part._replace(scores=part.scores._replace(chunks=tuple(chunks)))
-        folds = Ranks.finish(replace(self, statistics=statistics, curves=False), moved)
-        values = {
-            own: folds.values[each] for own, each in zip(self.statistics, statistics, strict=True)
-        }
-        return folds._replace(values=values)
-
     def finish(self, part: KeptRanks) -> Folds:
+        curves = super().finish(part).curves if self.curves else None
         if not self.statistics:
-            return super().finish(part)
-        if part.scores.rows > BINS // 2:
-            part = part._replace(scores=KeptScores((part.scores.collapsed(),), part.scores.lists))
-        bounds = self._reordered(part, -0.25), self._reordered(part, 0.25)
-        return super().finish(part)._replace(bounds=bounds)
+            return Folds(None, None, {}, part.form, curves)
+        rows, lists = _in_order(part.scores), part.scores.lists
+        lowest = tuple(each._replace(term=each.lowest or each.term) for each in self.statistics)
+        orders = zip(
+            in_three_orders(*rows, lists), (self.statistics, lowest, self.statistics), strict=True
+        )
+        tied, worst, best = (
+            self._finished(order.fold(statistics), part.form, part.groups, curves)
+            for order, statistics in orders
+        )
+        return tied._replace(classes=part.classes, bounds=(worst, best))
+
+
+def _in_order(kept: KeptScores) -> Rows:
+    """As `collapsed`, which a single count of bins only needs reversing for."""
+    rows = kept.chunks[0]
+    is_counted = len(kept.chunks) == 1 and rows.weights is not None and rows.codes is None
+    if is_counted and (np.diff(2 * rows.first + rows.second) > 0).all() and rows.weights.all():  # type: ignore[union-attr]
+        return rows.take(slice(None, None, -1))
+    return kept.collapsed()

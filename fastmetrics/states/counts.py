@@ -87,7 +87,7 @@ def count_in_place(batch: Batch, truth: Any, predicted: Any, square: bool) -> Ta
 
 
 def count_classes(batch: Batch, truth: Any, predicted: Any) -> Tally:
-    if _is_matrix(truth):
+    if getattr(truth, "ndim", 1) == 2:
         return _count_marks(batch, truth, predicted)
     if tally := count_in_place(batch, truth, predicted, False):
         return tally
@@ -136,7 +136,9 @@ class ClassCounts(State):
         if matches is None:
             codes = encode_together(truth, predicted, batch.names)[1:]
             matches = batch.engine.count_matches(*codes, batch.weights, batch.groups)
-        return vetted(Tally(_ONE_CLASS, matches.take(_AS_MARGINS, -1)), batch)
+        return vetted(
+            tuple.__new__(Tally, (_ONE_CLASS, matches.take(_AS_MARGINS, -1), None)), batch
+        )
 
     def from_table(self, classes: Array, cells: Array) -> Any:
         """The filled state of each of many (true, predicted, tables)."""

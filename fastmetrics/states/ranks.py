@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from fastmetrics.basics import Array, Values
+from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.kernels.ranks import NEGATIVE, POSITIVE, VALUES
 from fastmetrics.engines.cpu.lanes import Resampler
@@ -16,6 +17,7 @@ from fastmetrics.engines.cpu.sorted_lists import SortedLists
 from fastmetrics.engines.cpu.sorted_lists import divided as divided
 from fastmetrics.engines.cpu.sums import term_values
 from fastmetrics.engines.terms import Statistic, sigmoid
+from fastmetrics.engines.threads import run_tasks
 from fastmetrics.inputs.arrays import require_finite, require_summable, require_unsigned_weights
 from fastmetrics.inputs.batch import Batch, Scored, Scoring
 from fastmetrics.inputs.reading import LOGIT, Settings
@@ -32,6 +34,7 @@ from fastmetrics.states.rankings import (
 from fastmetrics.states.state import Placing, Sample, State
 from fastmetrics.states.tallies import Entries
 
+_ROWS_AT_ONCE = 1 << 24
 BINARY, MULTICLASS, MULTILABEL = "binary", "multiclass", "multilabel"
 
 
@@ -146,23 +149,25 @@ class Ranks(State):
 
     def _fill_matrix(self, batch: Batch, scores: Array) -> Folds:
         (scored, form), weights, groups = self._read(batch), batch.weights, batch.groups
-        scored, parts = scored._replace(scores=scores), []
+        scored = scored._replace(scores=scores)
         count, step = (
             count_rankings(scored, self.mode),
             max(batch.engine.LIST_ROWS // len(scores), 1),
         )
         if self.mode == PAIR and scored.truth.ndim == 1:
             return self._finished(self._by_pair(batch, scored), form, batch.group_count)
-        for start in range(0, count, step):
-            own = rankings_of(scored, self.mode, start, min(start + step, count))
+
+        def fold(task: int) -> Array:
+            own = rankings_of(scored, self.mode, task * step, min((task + 1) * step, count))
             lists = self._sort(
                 batch, own.scores, own.positive, own.by_entry(weights), own.lists(groups)
             )
-            parts.append(
-                lists.fold(self.statistics).reshape(
-                    -1, len(own.sizes), VALUES + len(self.statistics)
-                )
-            )
+            fields = lists.fold(self.statistics)
+            return fields.reshape(-1, len(own.sizes), VALUES + len(self.statistics))
+
+        # Columns are sorted side by side, as far as that takes little memory.
+        at_once = max(_ROWS_AT_ONCE // len(scores), 1) if batch.engine is cpu else 1
+        parts = run_tasks(fold, -(-count // step), min(at_once, 1 + (scores.size >> 17)))
         return self._finished(np.concatenate(parts, axis=1), form, batch.group_count)
 
     def _by_pair(self, batch: Batch, scored: Scored) -> Array:

@@ -17,6 +17,7 @@ from fastmetrics.engines.cpu.rows import (
     float_dtype,
     map_spans,
 )
+from fastmetrics.engines.cpu.sorted_lists import SortedLists
 
 
 def bin_scores(scores: Array, positive: Array, weights: Array | None) -> Array | None:
@@ -52,3 +53,24 @@ def least_scores(bins: Array) -> Array:
     scores = np.empty(len(bins))
     kernels.write_least_scores(np.ascontiguousarray(bins, FLOAT64), scores)
     return scores
+
+
+def in_three_orders(
+    bins: Array, positive: Array, weights: Array, codes: Array | None, lists: int
+) -> list[SortedLists]:
+    """For folds: with the positives of each bin tied with its negatives, after them, and before.
+
+    The rows are distinct, and sorted by list and descending bin. A bin of one score stays tied.
+    """
+    starts = np.ones(len(bins), BOOL)
+    starts[1:] = bins[1:] != bins[:-1]
+    if codes is not None:
+        starts[1:] |= codes[1:] != codes[:-1]
+    firsts = np.flatnonzero(starts)
+    pairs, own = np.zeros((len(firsts), 2)), bins[firsts]
+    pairs.reshape(-1)[2 * starts.cumsum() - 2 + positive] = weights
+    ends = [len(own)] if codes is None else codes[firsts].searchsorted(np.arange(lists), "right")
+    bounds, keys = np.append(0, 2 * np.repeat(ends, 2)), 4 * np.arange(len(own))
+    apart = keys + 2 * ((own != kernels.ZERO_BIN) & (own != kernels.ONE_BIN))
+    orders = (keys, keys + 1, pairs), (keys, apart + 1, pairs), (keys + 1, apart, pairs[:, ::-1])
+    return [SortedLists(np.column_stack(o[:2]).ravel(), o[2].ravel(), bounds) for o in orders]

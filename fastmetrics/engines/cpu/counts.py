@@ -16,9 +16,11 @@ from fastmetrics.engines.cpu.rows import (
     INT32,
     INT64,
     LABEL_DTYPES,
+    SPAN_CELLS,
     copies_for,
     count_spans,
     exact_spans,
+    feed,
     feed_spans,
     group_codes,
     in_blocks,
@@ -73,6 +75,10 @@ def _cells(rows: _Rows, dtype: np.dtype, low: int, width: int, margins: bool) ->
         parts = _empty((count_spans(len(y)), 2, 2), weights)
         gave_up = feed_spans(kernels.count_binary, rows[:3], (dtype, dtype, FLOAT64), parts)
         return None if gave_up else _merged(parts)[None]
+    if groups is weights is None and len(y) <= SMALL_ROWS and margins:  # spared the planning below
+        table = np.zeros((1, width * MARGIN_FIELDS), INT64)
+        given = (y, p, None, None), (dtype,) * 4, 0, len(y), table, low, width, True, None
+        return None if feed(kernels.count_cells, *given) else table.reshape(1, width, -1)
     count, (codes, code_dtype) = 1 if groups is None else groups.count, group_codes(groups)
     size = count * width * (MARGIN_FIELDS if margins else width)
     copies = copies_for(size // 2) if len(y) > SMALL_ROWS else 1
@@ -196,6 +202,9 @@ def count_matches(y: Array, p: Array, weights: Array | None, groups: Groups | No
     """The weight of the equal rows and of the others, for whole numbers of any range."""
     if (dtype := _common_dtype(y, p)) is None:
         return None
+    if groups is None and len(y) < 2 * SPAN_CELLS:
+        arrays, dtypes, totals = (y, p, weights), (dtype, dtype, FLOAT64), np.zeros(2)
+        return None if feed(kernels.count_matches, arrays, dtypes, 0, len(y), totals) else totals
     if groups is None:
         totals = np.zeros((count_spans(len(y)), 2))
         gave_up = feed_spans(

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from fastmetrics.engines.cpu.encoding import concatenated, gather
 from fastmetrics.engines.cpu.kernels import ranks as kernels
 from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
 from fastmetrics.engines.cpu.kernels.ranks import POSITIVE_ABOVE, VALUES
-from fastmetrics.engines.cpu.rows import count_spans, in_blocks, map_spans
+from fastmetrics.engines.cpu.rows import SPAN_CELLS, count_spans, in_blocks, map_spans
 from fastmetrics.engines.terms import Statistic
 from fastmetrics.engines.threads import run_tasks
 
@@ -44,12 +45,16 @@ class Curve(NamedTuple):
             return matters(tps[1:] - tps[:-1], fps[1:] - fps[:-1]).nonzero()[0] + (around.start + 1)
 
         last = len(self.tps) - 1
-        pieces = [np.arange(first + 1), *in_blocks(choose, last - first - 1), np.array([last])]
+        pieces = np.arange(first + 1), *in_blocks(choose, last - first - 1), np.array([last])
+        if len(pieces) == 3:
+            return Curve(*map(operator.itemgetter(np.concatenate(pieces)), self))
         points = concatenated(pieces)
         return Curve(*(gather(each, points) for each in self))
 
 
 def divided(counts: Array, total: float) -> Array:
+    if len(counts) < SPAN_CELLS:
+        return counts / total
     shares = np.empty(len(counts))
     in_blocks(lambda rows: np.divide(counts[rows], total, out=shares[rows]), len(counts))
     return shares

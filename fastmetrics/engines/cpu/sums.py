@@ -27,7 +27,7 @@ from fastmetrics.engines.cpu.rows import (
 from fastmetrics.engines.groups import Groups
 from fastmetrics.engines.terms import RowTerm
 
-_ALL_FLOAT64 = (FLOAT64,) * 3
+_ALL_FLOAT64: tuple[np.dtype, ...] = (FLOAT64,) * 3
 _WIDE_OUTPUTS = 24
 _FEW_GROUPS = 256  # up to here a span has many rows of a group, and merges them as it goes
 
@@ -78,11 +78,12 @@ def sum_terms(
     outputs = 1 if y.ndim == 1 else y.shape[1]
     if groups is not None:
         return _sum_by_group(y, p, weights, groups, loss, value, parameter, outputs)
-    kernel, arrays, dtypes = (
-        kernels.sums_kernel(loss, value),
-        (y, p, weights),
-        _dtypes(y, p, weights),
-    )
+    kernel, arrays, dtypes = kernels.sums_kernel(loss, value), (y, p, weights), _ALL_FLOAT64
+    if p is None or not y.dtype is p.dtype is FLOAT64:
+        dtypes = _dtypes(y, p, weights)
+    if outputs == 1 and len(y) < 2 * SPAN_CELLS:
+        feed(kernel, arrays, dtypes, 0, len(y), state := np.zeros((1, FIELDS)), parameter, constant)
+        return state
     settings: tuple[Any, ...] = parameter, constant
     if outputs >= _WIDE_OUTPUTS and p is not None and y.flags.c_contiguous and p.flags.c_contiguous:
         kernel, settings = kernels.across_kernel(loss, value), (parameter,)
@@ -119,7 +120,7 @@ def _sum_by_group(
         return sum_terms(y, p, None, None, loss, value, parameter)[:, None]
     cells, (codes, code_dtype) = groups.count * outputs, group_codes(groups)
     fields = 1 + (SECOND if value else LOSS if weights is None else MASS)
-    spans, few = count_spans(y.size, fields * cells), groups.count <= _FEW_GROUPS
+    spans, few = count_spans(y.size, 3 * fields * cells), groups.count <= _FEW_GROUPS
     parts, copies = np.zeros((spans, cells, FIELDS if few else fields)), copies_for(cells)
     kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
 

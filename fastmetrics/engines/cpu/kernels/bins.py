@@ -28,16 +28,25 @@ _TILE_ROWS = 512
 
 
 @helper
+def _steps(size: float) -> float:
+    """The bits of a float are close to its logarithm, so this takes one of a logarithm."""
+    distance = abs(leading_bits(size, 32) - _ONE_HEAD) + 2.0**21
+    return leading_bits(distance, 39) - ((1023 + 21) << 13)
+
+
+@helper
+def _bin_within_unit(score: float) -> float:
+    steps = _steps(2.0 * select(score > 0.5, 1.0 - score, score))
+    return select(score > 0.5, 3 * REGION_BINS + 1 + steps, 3 * REGION_BINS - steps)
+
+
+@helper
 def bin_of_score(score: float) -> float:
     """For a finite score. It is a term, so every engine gives the same bins."""
-    unit = (score > 0.0) & (score < 1.0)
-    size = select(unit, 2.0 * select(score > 0.5, 1.0 - score, score), abs(score))
-    # The bits of a float are close to its logarithm, so this takes one of a logarithm.
-    distance = abs(leading_bits(size, 32) - _ONE_HEAD) + 2.0**21
-    steps = leading_bits(distance, 39) - ((1023 + 21) << 13)
+    steps = _steps(abs(score))
     negative = select(score <= -1.0, REGION_BINS - 1 - steps, REGION_BINS + steps)
-    positive = select(score > 0.5, 3 * REGION_BINS + 1 + steps, 3 * REGION_BINS - steps)
-    positive = select(score >= 1.0, select(score == 1.0, ONE_BIN, ONE_BIN + 1 + steps), positive)
+    large = select(score == 1.0, ONE_BIN, ONE_BIN + 1 + steps)
+    positive = select(score >= 1.0, large, _bin_within_unit(score))
     return select(score > 0.0, positive, select(score == 0.0, ZERO_BIN, negative))
 
 
@@ -57,11 +66,17 @@ def count_bins(
         last, usable = min(first + _TILE_ROWS, stop), 0
         values, marks, ws = scores[first:last], positive[first:last], part(weights, first, last)
         for row in range(len(values)):
-            usable += is_usable(values[row], value_at(ws, row))
-        for row in range(len(values)):
-            cells[row] = np.int32(2.0 * bin_of_score(np.float64(values[row]))) | marks[row]
-        if usable != len(values):
-            return True
+            usable += (values[row] > 0) & (values[row] < 1) & is_usable(0.0, value_at(ws, row))
+        if usable == len(values):  # probabilities, as a rule
+            for row in range(len(values)):
+                cells[row] = np.int32(2.0 * _bin_within_unit(np.float64(values[row]))) | marks[row]
+        else:
+            usable = 0
+            for row in range(len(values)):
+                usable += is_usable(values[row], value_at(ws, row))
+                cells[row] = np.int32(2.0 * bin_of_score(np.float64(values[row]))) | marks[row]
+            if usable != len(values):
+                return True
         if bins is not None:
             own = part(bins, first, last)
             for row in range(len(values)):
