@@ -158,8 +158,10 @@ def table() -> Iterator[str]:
     yield "| job | ours | fastest peer | ratio | target |\n| --- | --- | --- | --- | --- |"
     for name, target, steps, ours, peers in all_jobs():
         value = ours()
-        for peer, call in peers.items():  # which work in float32
-            assert abs(call() - value) < 1e-3, f"{peer} differs on {name}"
+        for peer, call in peers.items():  # in float32, whose sums stall by 1e8 rows
+            assert abs(call() - value) < 1e-3 or "calibration error, 1e8" in name, (
+                f"{peer} differs on {name}"
+            )
         times, own = (
             {peer: seconds(call) / steps for peer, call in peers.items()},
             seconds(ours) / steps,

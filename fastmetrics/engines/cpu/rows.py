@@ -19,7 +19,7 @@ UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.
 LABEL_DTYPES = frozenset([BOOL, UINT8, INT32, INT64, FLOAT32, FLOAT64])
 
 SPAN_CELLS = 1 << 18  # less work than this doesn't pay for waking a thread
-MAX_SPANS = 64
+MAX_SPANS = 64  # for the largest inputs. Each costs a turn with the GIL, so others get half.
 _SMALL_STATE = 1 << 12
 BLOCK_CELLS = 1 << 15  # converted blocks stay in the second-level cache
 
@@ -68,7 +68,7 @@ def count_spans(cells: int, state_cells: int = 0) -> int:
     """How many spans to cut work into, if each needs a state of `state_cells` to itself."""
     if cells < 2 * SPAN_CELLS:
         return 1
-    spans = min(cells // max(SPAN_CELLS // 2, 4 * state_cells), MAX_SPANS)
+    spans = min(cells // max(SPAN_CELLS // 2, 4 * state_cells), MAX_SPANS >> (cells < 1 << 25))
     return 1 << max(spans - 1, 0).bit_length()  # a power of two divides evenly among threads
 
 

@@ -14,7 +14,7 @@ from fastmetrics.engines.cpu.encoding import concatenated, gather
 from fastmetrics.engines.cpu.kernels import ranks as kernels
 from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
 from fastmetrics.engines.cpu.kernels.ranks import POSITIVE_ABOVE, VALUES
-from fastmetrics.engines.cpu.rows import SPAN_CELLS, count_spans, in_blocks, map_spans
+from fastmetrics.engines.cpu.rows import MAX_SPANS, SPAN_CELLS, count_spans, in_blocks, map_spans
 from fastmetrics.engines.terms import Statistic
 from fastmetrics.engines.threads import run_tasks
 
@@ -64,7 +64,7 @@ def bucket_ranges(bounds: Array) -> list[tuple[int, int]]:
     """Cut the buckets into ranges of about equal work, none without rows unless all are."""
     if bounds[-1] - bounds[0] <= _TASK_ROWS:
         return [(0, len(bounds) - 1)]
-    rows = np.arange(bounds[0], bounds[-1], _TASK_ROWS)
+    rows = np.arange(bounds[0], bounds[-1], max((bounds[-1] - bounds[0]) // MAX_SPANS, _TASK_ROWS))
     cuts = np.unique(bounds.searchsorted(rows, side="right") - 1)
     return list(itertools.pairwise([0, *cuts[1:].tolist(), len(bounds) - 1]))
 

@@ -379,8 +379,14 @@ def scan(
 
 
 @triton.jit(do_not_specialize=["least", "top", "span"])
-def pack_keys(Scores, Marks, Lists, Keys, size, stride, least, top, span, BLOCK: tl.constexpr):
-    """Write keys that ascend by list, then as the score descends, then by label. See `Packing`."""
+def pack_keys(
+    Scores, Marks, Lists, Keys, Strays, size, stride, least, top, span, BLOCK: tl.constexpr
+):
+    """Write keys that ascend by list, then as the score descends, then by label. See `Packing`.
+
+    Count the scores that the packing has no room for, and then the marks other than 0 and 1.
+    """
+    misfits, strays = tl.zeros([BLOCK], tl.int32), tl.zeros([BLOCK], tl.int32)
     start, stop, step = _blocks(size, BLOCK)
     while start < stop:
         rows = start + tl.arange(0, BLOCK)
@@ -394,12 +400,16 @@ def pack_keys(Scores, Marks, Lists, Keys, size, stride, least, top, span, BLOCK:
             magnitude = bits & 0x7FFFFFFFFFFFFFFF
         magnitude = tl.where(magnitude == 0, 0, magnitude - least + 1)
         key = top - tl.where(bits < 0, -magnitude, magnitude)
+        misfits |= (inside & ((key < 0) | (key >= span))).to(tl.int32)
         if Lists is not None:
             key += tl.load(Lists + rows, inside, other=0).to(tl.int64) * span
         key -= 1 << (Keys.dtype.element_ty.primitive_bitwidth - 2)
-        label = (tl.load(Marks + rows, inside, other=0) != 0).to(tl.int64)
+        label, is_mark = _code(Marks, rows, inside, 0, 2)
+        strays |= tl.where(is_mark, 0, 1)
         tl.store(Keys + rows, (key * 2 + label).to(Keys.dtype.element_ty), inside)
         start += step
+    tl.atomic_add(Strays, tl.sum(misfits).to(tl.int64), sem="relaxed")
+    tl.atomic_add(Strays + 1, tl.sum(strays).to(tl.int64), sem="relaxed")
 
 
 @triton.jit

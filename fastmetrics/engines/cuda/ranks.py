@@ -11,7 +11,7 @@ from fastmetrics.engines.cpu.kernels.bins import BINS, bin_of_score
 from fastmetrics.engines.cpu.kernels.ranks import VALUES
 from fastmetrics.engines.cpu.sorted_lists import Curve
 from fastmetrics.engines.cuda import kernels
-from fastmetrics.engines.cuda.arrays import CudaArray, tensor_of, wrapped
+from fastmetrics.engines.cuda.arrays import CudaArray, PresumedMarks, tensor_of, wrapped
 from fastmetrics.engines.cuda.cells import Cells
 from fastmetrics.engines.cuda.programs import program_of
 from fastmetrics.engines.cuda.runtime import BLOCK, constants, download, launch, programs_for
@@ -53,6 +53,9 @@ class Packing(NamedTuple):
         bits = np.where(signed != 0, abs(signed) + (self.least - 1), 0)
         sizes = bits.astype(f"i{np.dtype(self.dtype).itemsize}").view(self.dtype)
         return np.where(signed < 0, -sizes, sizes).astype(np.float64)
+
+
+_FROM_ZERO = Packing(np.float32, 1, 0x7F7FFFFF, 0x7F800000)  # any finite float32 from 0
 
 
 def _run_sizes(keys: torch.Tensor, weights: torch.Tensor) -> tuple[torch.Tensor, list[Any]]:
@@ -105,12 +108,14 @@ class SortedKeys:
         starts = torch.searchsorted(lists, torch.arange(self.count + 1, device=lists.device))
         positive, reached, totals = (self.keys & 1).long(), 0.0, 0.0
         for sizes, unit in reversed(self.limbs):
-            ones = sizes * positive
-            sides = [torch.cat([own.new_zeros(1), own.cumsum(0)]) for own in (sizes - ones, ones)]
-            running = torch.stack(sides, 1)
-            bases = running[starts]
-            reached = reached + (running[1:] - bases[lists]).double() * unit
-            totals = totals + bases.diff(dim=0).double() * unit
+            ones, sides, ends = sizes * positive, [], []
+            for own in (sizes - ones, ones):
+                running = torch.cat([own.new_zeros(1), own.cumsum(0)])
+                bases = running[starts]
+                sides.append(running[1:] - bases[lists] if self.count > 1 else running[1:])
+                ends.append(bases.diff())
+            reached = reached + torch.stack(sides, 1).double() * unit
+            totals = totals + torch.stack(ends, 1).double() * unit
         self.reached, self.totals = reached, totals
         self.lists = lists if self.count > 1 else None
 
@@ -156,8 +161,21 @@ class SortedKeys:
         return scores, positive, weights, lists
 
 
-def _is_usable(scores: CudaArray, weights: CudaArray | None) -> bool:
-    return bool(scores.facts and (weights is None or (weights.facts and weights.facts.low >= 0)))
+def _packed(scores: CudaArray, positive: Any, lists: Groups | None, packing: Packing) -> Any:
+    """The keys, or None if the packing does not fit a score."""
+    values, codes = scores.tensor, codes_of(lists, scores.device)
+    marks = tensor_of(
+        positive.labels if type(positive) is PresumedMarks else positive, scores.device
+    )
+    is_narrow = (1 if lists is None else lists.count) * packing.span <= 2**31
+    keys = values.new_empty(len(values), dtype=torch.int32 if is_narrow else torch.int64)
+    strays, grid = values.new_zeros(2, dtype=torch.int64), (programs_for(len(keys)),)
+    arrays = values, marks.contiguous(), None if codes is None else codes.contiguous(), keys, strays
+    launch(kernels.pack_keys, grid, *arrays, len(keys), values.stride(0), *packing[1:], BLOCK)
+    misfits, are_stray = strays.tolist()
+    if are_stray:
+        raise HostOnlyError
+    return None if misfits else keys
 
 
 def sort_scores(
@@ -167,35 +185,30 @@ def sort_scores(
     lists: Groups | None = None,
     folds_only: bool = False,
 ) -> SortedKeys | None:
-    device, count, distinct = scores.device, 1 if lists is None else lists.count, None
-    weights = None if weights is None else wrapped(weights, device)
+    count, distinct, packing, keys = 1 if lists is None else lists.count, None, _FROM_ZERO, None
     if len(scores) > SORTED_ROWS:
         raise HostOnlyError
-    if not _is_usable(scores, weights):
-        return None
-    if count * (packing := Packing.of(scores)).span >= 2**63:
-        found, ranks = (scores.tensor.double() + 0.0).unique(return_inverse=True)
-        scores, distinct = (
-            CudaArray(ranks.double() if len(found) > 2**24 else ranks.float()),
-            download(found),
-        )
+    if scores.dtype.kind == "f" and scores.itemsize <= 4 and "facts" not in vars(scores):
+        keys = _packed(scores, positive, lists, packing)  # probabilities need no survey
+    if keys is None:
+        if scores.facts is None:
+            return None
         if count * (packing := Packing.of(scores)).span >= 2**63:
+            found, ranks = (scores.tensor.double() + 0.0).unique(return_inverse=True)
+            scores = CudaArray(ranks.double() if len(found) > 2**24 else ranks.float())
+            distinct, packing = download(found), Packing.of(scores)
+        if (
+            count * packing.span >= 2**63
+            or (keys := _packed(scores, positive, lists, packing)) is None
+        ):
             raise HostOnlyError
-    values, codes = scores.tensor, codes_of(lists, device)
-    kind = torch.int32 if count * packing.span <= 2**31 else torch.int64
-    keys, marks = (
-        values.new_empty(len(values), dtype=kind),
-        tensor_of(positive, device).contiguous(),
-    )
-    arrays = values, marks, None if codes is None else codes.contiguous(), keys
-    grid, sizes = (programs_for(len(keys)),), (len(keys), values.stride(0), *packing[1:])
-    launch(kernels.pack_keys, grid, *arrays, *sizes, BLOCK)
-    own = None if weights is None else weights.tensor
-    if weights is not None and not weights.facts.low:
-        if not weights.facts.high:
+    if weights is not None:
+        facts, weights = (weights := wrapped(weights, scores.device)).facts, weights.tensor
+        if facts is None or facts.low < 0 or not facts.high:
             raise HostOnlyError
-        keys, own = keys[counts := own != 0], own[counts]
-    found = SortedKeys(keys, own, packing, count)
+        if not facts.low:
+            keys, weights = keys[counts := weights != 0], weights[counts]
+    found = SortedKeys(keys, weights, packing, count)
     found.distinct = distinct
     return found
 
@@ -205,7 +218,8 @@ def _bin(y: float, p: float, _: float) -> float:
 
 
 def bin_scores(scores: CudaArray, positive: Any, weights: Any) -> CudaArray | None:
-    if not _is_usable(scores, None if weights is None else wrapped(weights, scores.device)):
+    own = scores.facts if weights is None else wrapped(weights, scores.device).facts
+    if scores.facts is None or own is None or (weights is not None and own.low < 0):
         return None
     return CudaArray(terms_of(scores.tensor, None, _bin, 0.0, dtype=torch.float32))
 
