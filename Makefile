@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
+KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,accumulator bad_input bias_variance bins \
+	bootstrap dask evaluate fast_paths logits_and_shapes staging switches tuning values))
+
 .PHONY: demo test test-bounds lint bench bench-gpu simulate docs
 
 demo: $(VENV)/.product
@@ -11,9 +14,9 @@ demo: $(VENV)/.product
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
 
-# The same tests with every index that a kernel uses checked.
+# The tests that reach every CPU kernel, with each index checked.
 test-bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not processes"
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not processes" $(KERNEL_TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -105,8 +105,8 @@ the fastest other contender's time over ours. The bare read is our threads readi
 doing nothing else. Peak memory is what our call allocates, by `tracemalloc`. Labels are int64 and
 values float64. On a shared machine, ratios vary by about a fifth from run to run.
 
-See also [all 52 functions](benchmarks-drop-in.md), [untuned inputs](benchmarks-untuned.md) and
-[scale](benchmarks-scale.md).
+See also [all 52 functions](benchmarks-drop-in.md), [untuned inputs](benchmarks-untuned.md),
+[scale](benchmarks-scale.md), [many cores](benchmarks-threads.md) and [a GPU](benchmarks-gpu.md).
 
 ![Time for ten million rows](speed.svg)
 

@@ -155,7 +155,7 @@ class ReplayClassifier(ClassifierMixin, _Replay):
 
 
 _SCORER_NAMES = frozenset(fm.get_scorer_names())
-_REGRESSION = re.compile("absolute|squared|max_error|r2|explained|deviance|pinball|tweedie")
+_REGRESSION = re.compile("absolute|huber|squared|max_error|r2|explained|deviance|pinball|tweedie")
 _SCORERS_DEFAULTS = {"zero_division": 0, "pos_label": 1, "k": 2, "n_bins": 10, "adjusted": False}
 
 

@@ -125,18 +125,22 @@ class Accumulator:
                 self._stream = self._stream.flushed()
                 stage = self._stream.stage
             self._updates += 1
-            if not (is_pair and stage and stage.pairs and stage.take_pair(y_true, predictions)):
+            if is_pair and stage and stage.pairs and stage.take_pair(y_true, predictions):
+                return self
+            queue = self._stream.queue
+            if not (is_pair and queue and queue.take_pair(self._updates, y_true, predictions)):
                 self._add(y_true, predictions, by, sample_weight)
         return self
 
     def _add(self, y_true: Any, predictions: Any, by: Any, sample_weight: Any) -> None:
+        pair = (y_true, predictions) if by is sample_weight is None else None
         y_true, given, (by, sample_weight) = unsqueezed(
             y_true, named(predictions), (by, sample_weight), self._shapes
         )
         on_devices = self._stream.requests.run_on_devices
         rows = placed(y_true, given, sample_weight, by) if on_devices else None
         shapes = self._shapes or Shapes.of(y_true, given)
-        if rows is None or not self._enqueue(rows):
+        if rows is None or not self._enqueue(rows, pair):
             predictions = given if isinstance(predictions, Mapping) else given[UNNAMED]
             self._stream = self._read(self._stream, y_true, predictions, by, sample_weight)
             shapes = shapes if self._stream.outline else self._shapes
@@ -153,7 +157,7 @@ class Accumulator:
             stream, self._positions = stream.with_batch(truth, models), positions
         return stream
 
-    def _enqueue(self, rows: Placed) -> bool:
+    def _enqueue(self, rows: Placed, pair: Any) -> bool:
         """Return whether the batch could be."""
         stream, device = self._stream, rows.y_true.device
         if stream.queue is None:
@@ -164,7 +168,9 @@ class Accumulator:
             self._stream = stream.queue.read_into(stream, self._read, False)
         try:
             with rows.working():
-                found = self._stream.queue.add(self._updates, rows, self._stream, self._positions)
+                found = self._stream.queue.add(
+                    self._updates, rows, self._stream, self._positions, pair
+                )
             self._positions = remembered(found) or self._positions
         except HostOnlyError:
             return False

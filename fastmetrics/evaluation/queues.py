@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.engines.devices import DeviceArray, HostOnlyError, on_host
-from fastmetrics.evaluation.models import name_model
+from fastmetrics.evaluation.models import UNNAMED, name_model
 from fastmetrics.evaluation.streams import Stream
 from fastmetrics.inputs.devices import Placed
 from fastmetrics.inputs.groups import Grouped, united
@@ -24,11 +24,12 @@ Reader = Callable[[Stream, Any, Any, Any, Any], Stream]  # of the truth, models,
 
 
 class Scanned(NamedTuple):
-    """As `scan_without_waiting` gives it, and the matrix's width."""
+    """As a `Scanner` gives it, and the matrix's width."""
 
     fields: Any
     names: tuple[str, ...]
     columns: int
+    scanner: Any
 
 
 class Entry(NamedTuple):
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
     number: int
     rows: Placed
     truth_dtype: np.dtype
+    form: Any  # equal for batches that can be read as one
     done: Any  # an event
 
 
@@ -70,8 +72,8 @@ def _scanned(stream: Stream, rows: Placed, positions: Positions | None) -> Place
         if matrix.ndim != 2 or len(matrix) != len(y) or not _scannable_width(stream, name, matrix):
             return None
         scores = matrix.values if isinstance(matrix, ClassMatrix) else matrix
-        fields, names = rows.engine.scan_without_waiting(scores, y, ignored, scans, logits)
-        found[name] = Scanned(fields, names, matrix.shape[1])
+        scanner = rows.engine.Scanner(scores, y, scans | {"label"}, logits, False, ignored)
+        found[name] = Scanned(scanner.first(), scanner.names, matrix.shape[1], scanner)
     if positions is not None:
         weights = None if weights is None else positions.of_weights(weights)
         by = None if by is None else positions.of_keys(by, "by")
@@ -89,11 +91,10 @@ def _mapped(rows: Placed, columns: Sequence[Any], keys: Any = None) -> Placed:
     return Placed(y, dict(zip(rows.models, models, strict=True)), weights, by)
 
 
-def _form(entry: Entry) -> Any:
-    """Equal for batches that can be read as one."""
-    rows, keys = entry.rows, type(entry.rows.by) is Grouped and entry.rows.by.keys
+def _form(rows: Placed, truth_dtype: np.dtype) -> Any:
+    keys = type(rows.by) is Grouped and rows.by.keys
     shapes = [
-        each[1:]
+        each[1:3]
         if type(each) is Scanned
         else each is None or (each.dtype, each.shape[1:], each.device)
         for each in _columns(rows)
@@ -101,7 +102,7 @@ def _form(entry: Entry) -> Any:
     return (
         list(rows.models),
         shapes,
-        entry.truth_dtype,
+        truth_dtype,
         keys and (keys.values.dtype.kind, keys.orders),
     )
 
@@ -118,11 +119,15 @@ class Queue:
     ) -> None:
         self.engine, self.device, self.errors = engine, device, [*errors]
         self.entries, self.size = [*entries], 0
+        self._repeat: Any = None
 
     def add(
-        self, number: int, rows: Placed, stream: Stream, earlier: Positions | None
+        self, number: int, rows: Placed, stream: Stream, earlier: Positions | None, pair: Any
     ) -> Positions | None:
-        """Return the batch's positions, if they had to be found."""
+        """Return the batch's positions, if they had to be found.
+
+        `pair` has the user's own truth and predictions, if there is nothing beside them.
+        """
         y, settings, positions, kept = rows.y_true, stream.requests.settings, None, None
         if any(
             each is not None and (not each.ndim or len(each) != len(y)) for each in _columns(rows)
@@ -142,11 +147,26 @@ class Queue:
         arrays = (
             each.fields if type(each) is Scanned else each for each in columns if each is not None
         )
-        self.size += sum(each.size * each.itemsize for each in arrays)
-        self.entries.append(
-            Entry(number, _mapped(kept, columns), y.dtype, self.engine.marker(self.device))
-        )
+        size, kept = sum(each.size * each.itemsize for each in arrays), _mapped(kept, columns)
+        entry = Entry(number, kept, y.dtype, _form(kept, y.dtype), self.engine.marker(self.device))
+        self._repeat, scanned = None, kept.models.get(UNNAMED)
+        if pair is not None and type(scanned) is Scanned and len(kept.models) == 1:
+            self._repeat = (again := scanned.scanner.repeats(*pair)) and (again, entry, size)
+        self.size += size
+        self.entries.append(entry)
         return positions
+
+    def take_pair(self, number: int, y_true: Any, y_pred: Any) -> bool:
+        """`add`, for two tensors in just the form of the last ones, if those were scanned."""
+        if self._repeat is None or self.is_full:
+            return False
+        again, (_, rows, dtype, form, _), size = self._repeat
+        if (fields := again(y_true, y_pred)) is None:
+            return False
+        rows = Placed(None, {UNNAMED: Scanned(fields, *rows.models[UNNAMED][1:])}, None, None)
+        self.size += size
+        self.entries.append(Entry(number, rows, dtype, form, self.engine.marker(self.device)))
+        return True
 
     @property
     def is_full(self) -> bool:
@@ -206,12 +226,12 @@ class Queue:
         if not wait and not self.entries[len(self.entries) // 2].done.query():
             return stream
         ready, errors = (
-            list(itertools.takewhile(lambda e: e.done.query(), self.entries)),
+            list(itertools.takewhile(lambda e: wait or e.done.query(), self.entries)),
             [*self.errors],
         )
         stream = stream.flushed()._replace(stage=None)  # a staged batch would outlive a failure
         with self.engine.working_on(self.device, aside=not wait):
-            for _, alike in itertools.groupby(ready, _form):
+            for _, alike in itertools.groupby(ready, lambda entry: entry.form):
                 stream = self._add_good_ones(stream, list(alike), read, errors).flushed()
         return stream._replace(
             queue=Queue(self.engine, self.device, self.entries[len(ready) :], errors)

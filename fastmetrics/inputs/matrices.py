@@ -58,7 +58,7 @@ class ScannedMatrix(ClassMatrix):
 
     @classmethod
     def of(cls, fields: Mapping[str, Any], columns: int, logits: bool) -> "ScannedMatrix":
-        """From the fields of an engine's `scan_without_waiting`."""
+        """From the fields of an engine's `Scanner`."""
         if (faults := fields["fault"]).any():
             refuse_row(row := (faults != 0).argmax(), int(faults[row]), logits)
         scan = Scan._make(fields.get(name) for name in Scan._fields)

@@ -46,7 +46,7 @@ def engine(monkeypatch):
                 assert not any(isinstance(each, (float, np.generic)) for each in arguments)
                 seen.launches.append((self.name, arguments))
                 with np.errstate(all="ignore"):
-                    self.kernel[grid](*arguments, **options)
+                    return self.kernel[grid](*arguments, **options)
 
             return launch
 

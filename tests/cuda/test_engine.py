@@ -357,6 +357,19 @@ def test_batches_of_changing_form(engine):
     )
 
 
+@pytest.mark.parametrize("cropped", [False, True])
+def test_batches_of_one_form_at_any_address(cropped, engine):
+    y, logits = shapes.sample((12, 3, 7), 5, 1, True)
+    own, stream = (tensor(y), tensor(logits)), fm.Accumulator(["miou", "top_k_accuracy"], **LOGIT)
+    for rows in np.split(np.arange(12), [2, 4, 6, 7, 9, 11]):
+        stream.update(*(each[rows[0] : rows[-1] + 1, ..., int(cropped) :] for each in own))
+    whole = fm.evaluate(
+        y[..., int(cropped) :], logits[..., int(cropped) :], ["miou", "top_k_accuracy"], **LOGIT
+    )
+    assert_close(stream.result().to_dict(), whole.to_dict())
+    assert not engine.copies
+
+
 def test_several_models_and_default_metrics(engine):
     y, shares = make("matrix", 100)
     models = {"a": shares, "b": shares[::-1]}

@@ -27,16 +27,17 @@ from fastmetrics.engines.cuda.counts import (
 from fastmetrics.engines.cuda.ranks import LIST_ROWS, bin_scores, count_bins, sort_scores
 from fastmetrics.engines.cuda.runtime import is_usable, marker, working_on
 from fastmetrics.engines.cuda.scans import (
+    Scanner,
     cut_scores,
     fit_half_precision,
     scan_rows,
-    scan_without_waiting,
     softmax,
 )
 from fastmetrics.engines.cuda.sums import largest_errors, sum_gaps, sum_terms, term_values
 
 __all__ = [
     "LIST_ROWS",
+    "Scanner",
     "bin_scores",
     "concatenated",
     "copied",
@@ -58,7 +59,6 @@ __all__ = [
     "marker",
     "number_keys",
     "scan_rows",
-    "scan_without_waiting",
     "softmax",
     "sort_scores",
     "stand_ins",

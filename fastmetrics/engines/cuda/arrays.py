@@ -154,14 +154,14 @@ class CudaArray(DeviceArray):
         if cut is not None:
             marks = torch.empty(self.shape, dtype=torch.bool, device=self.device)
         out, limit = (
-            flat.new_empty((programs, 4), dtype=torch.float64),
+            flat.new_empty((4, programs), dtype=torch.float64),
             constants(self.device, cut or 0),
         )
         launch(
             kernels.survey, (programs,), flat, marks, limit, out, len(flat), flat.stride(0), BLOCK
         )
-        found = download(out)
-        (low, _, least, _), (_, high, _, flaws) = found.min(axis=0), found.max(axis=0)
+        low, high, least, flaws = download(out).max(axis=1).tolist()
+        low, least = -low, -least
         if self.dtype.kind in "iu" and max(-low, high) >= 2**53:
             raise HostOnlyError
         facts = Facts(

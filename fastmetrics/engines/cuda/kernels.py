@@ -98,8 +98,9 @@ def _blocks(size, BLOCK: tl.constexpr):
 
 @triton.jit
 def survey(Values, Marks, Cut, Out, size, stride, BLOCK: tl.constexpr):
-    """Write the least value, the greatest, the least size but zero, and 1 for a fraction or 2 for
-    a value that is not finite. Mark the values from `Cut` up."""
+    """Write ``Out[field, program]``, each the largest of its kind: minus the value, the value,
+    minus a size but zero, and 1 for a fraction or 2 for what is not finite. Mark those from `Cut`.
+    """
     low, high = tl.full([BLOCK], _INFINITY, tl.float64), tl.full([BLOCK], -_INFINITY, tl.float64)
     least, flaws = low, tl.zeros([BLOCK], tl.int32)
     start, stop, step = _blocks(size, BLOCK)
@@ -114,11 +115,11 @@ def survey(Values, Marks, Cut, Out, size, stride, BLOCK: tl.constexpr):
         if Marks is not None:
             tl.store(Marks + rows, x >= tl.load(Cut), inside)
         start += step
-    Out += 4 * tl.program_id(0)
-    tl.store(Out, tl.min(low))
-    tl.store(Out + 1, tl.max(high))
-    tl.store(Out + 2, tl.min(least))
-    tl.store(Out + 3, tl.max(flaws).to(tl.float64))
+    Out, programs = Out + tl.program_id(0), tl.num_programs(0)
+    tl.store(Out, -tl.min(low))
+    tl.store(Out + programs, tl.max(high))
+    tl.store(Out + 2 * programs, -tl.min(least))
+    tl.store(Out + 3 * programs, tl.max(flaws).to(tl.float64))
 
 
 @triton.jit
@@ -313,7 +314,11 @@ def scan(
             ignored = tl.load(Ignored + 0 * rows)
             live &= (label != ignored) & ((label == label) | (ignored == ignored))
         if SLOTS[0]:
-            tl.store(Out + SLOTS[0] * tl.cast(size, tl.int64) + rows, label, real)
+            tl.store(
+                Out + SLOTS[0] * tl.cast(size, tl.int64) + rows,
+                label.to(Out.dtype.element_ty),
+                real,
+            )
     Rows = Scores + places // inner * outer_stride + places % inner * inner_stride
     true, _ = _load_scores(Rows + code.to(tl.int64) * column_stride, tl.arange(0, 1), 0, live, 1)
     true = tl.reshape(true, [ROWS])
@@ -370,12 +375,14 @@ def scan(
         own = (top - own) + (tl.log(whole) + (excess - (whole - 1)) / whole)
         top, gaps = 1 / whole, (total * total + gaps) / (whole * whole)
     fault = tl.where(live, tl.where((fault == 0) & (high == -_INFINITY), 1, fault), 0)
-    tl.store(Out + rows, fault.to(tl.float64), real)
+    tl.store(Out + rows, fault.to(Out.dtype.element_ty), real)
     fields = best, top, own, ahead, lead, gaps, low, total
     for field in tl.static_range(8):
         if SLOTS[1 + field]:
             place_of_field = Out + SLOTS[1 + field] * tl.cast(size, tl.int64) + rows
-            tl.store(place_of_field, tl.where(live, fields[field].to(tl.float64), 0), real)
+            tl.store(
+                place_of_field, tl.where(live, fields[field].to(Out.dtype.element_ty), 0), real
+            )
 
 
 @triton.jit(do_not_specialize=["least", "top", "span"])

@@ -11,17 +11,26 @@ import torch
 from fastmetrics.basics import Array
 from fastmetrics.engines.cuda import kernels
 
-BLOCK = 1024
-PROGRAMS = 1056  # the same on every card, so that sums repeat bit for bit
+BLOCK = 512
+PROGRAMS = 2112  # the same on every card, so that sums repeat bit for bit
+_started: dict[Any, Any] = {}
 
 
 def programs_for(rows: int, block: int = BLOCK) -> int:
-    return max(min(-(-rows // (4 * block)), PROGRAMS), 1)
+    return max(min(-(-rows // (8 * block)), PROGRAMS), 1)
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any) -> None:
     """No argument may be a float, which the card would take as float32. See `constants`."""
-    kernel[grid](*arguments, enable_fp_fusion=False)
+    # Triton takes longer to find a compiled kernel than to start it, so repeats skip that.
+    form = [(a.dtype, a.data_ptr() & 15) if isinstance(a, torch.Tensor) else a for a in arguments]
+    key = kernel, grid, next(a for a in arguments if a is not None).get_device(), *form
+    if (start := _started.get(key)) is not None:
+        start(*arguments)
+    elif (compiled := kernel[grid](*arguments, enable_fp_fusion=False)) is not None:
+        if len(_started) > 1024:
+            _started.clear()
+        _started[key] = compiled[(*grid, 1, 1)[:3]]
 
 
 def upload(values: Array, device: torch.device) -> torch.Tensor:
