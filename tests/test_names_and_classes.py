@@ -91,3 +91,10 @@ def test_comparisons_by_class():
     leads = sk.f1_score(Y, P, average=None) - sk.f1_score(Y, worse, average=None)
     assert [record["difference"] for record in records[1:]] == pytest.approx(leads)
     assert all(record["low"] > 0 for record in records)
+
+
+@pytest.mark.parametrize("ending", ["md", "html", "csv", "json", "tex"])
+def test_a_report_with_values_by_class(ending, tmp_path):
+    table = fm.compare(Y, {"a": P, "b": Y}, BY_CLASS, n_resamples=50, rng=0)
+    fm.report.write(table, path := tmp_path / f"report.{ending}")
+    assert "elm" in path.read_text("utf-8")

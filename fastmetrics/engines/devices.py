@@ -32,6 +32,9 @@ class DeviceArray:
     engine: Any
     __array__ = __bool__ = __iter__ = __neg__ = __setitem__ = __sub__ = __truediv__ = host_only
 
+    def __getitem__(self, key: Any) -> Any:
+        raise HostOnlyError
+
     def __getattr__(self, name: str) -> Any:
         raise (AttributeError if name.startswith("_") or name == "iloc" else HostOnlyError)(name)
 

@@ -139,7 +139,7 @@ class Accumulator:
         )
         on_devices = self._stream.requests.run_on_devices
         rows = placed(y_true, given, sample_weight, by) if on_devices else None
-        shapes = self._shapes or Shapes.of(y_true, given)
+        shapes: Shapes | None = self._shapes or Shapes.of(y_true, given)
         if rows is None or not self._enqueue(rows, pair):
             predictions = given if isinstance(predictions, Mapping) else given[UNNAMED]
             self._stream = self._read(self._stream, y_true, predictions, by, sample_weight)
@@ -239,7 +239,7 @@ class Accumulator:
 def _of_every_rank(make: Callable[[], Any], ranks: Any, group: Any) -> list[Any]:
     """A rank that fails still takes part, or the others would wait for it for ever."""
     try:
-        own = make(), None
+        own: tuple[Any, str | None] = make(), None
     except Exception as error:
         own = None, str(error)
     found: list[Any] = [None] * ranks.get_world_size(group)

@@ -227,7 +227,9 @@ def prepare(
         metrics if metrics is None or type(metrics) is Requests else Requests(metrics, settings)
     )
     has_classes = settings.kind != VALUE if requests is None else requests.has_classes
-    truth = read_truth(y_true, predictions, settings, requests and has_classes, **beside)
+    truth = read_truth(
+        y_true, predictions, settings, None if requests is None else has_classes, **beside
+    )
     if not truth.rows:
         left = " but for the rows that ignore_index marks" * (settings.ignore_index is not None)
         raise ValueError(f"y_true is empty{left}. A metric needs a row or more.")

@@ -42,7 +42,7 @@ class Entry(NamedTuple):
     done: Any  # an event
 
 
-def _scannable_width(stream: Stream, name: Any, matrix: Any) -> bool:
+def _is_scannable(stream: Stream, name: Any, matrix: Any) -> bool:
     """Whether its columns are known to be the classes from 0, which the kernel takes them for."""
     requests, width = stream.requests, matrix.shape[1]
     scans, settings = requests.needs.scans, requests.settings
@@ -51,10 +51,10 @@ def _scannable_width(stream: Stream, name: Any, matrix: Any) -> bool:
     if settings.labels is not None or settings.kind == LOGIT:
         return settings.labels is None or settings.numbers_its_labels == width
     reading = stream.outline and stream.outline.readings.get(name)
-    classes = stream.outline.classes if stream.outline else None
+    classes: Any = stream.outline.classes if stream.outline else None
     return bool(reading and reading[:2] == (SCORE, width)) and np.array_equal(
         classes, np.arange(width)
-    )  # type: ignore[arg-type]
+    )
 
 
 def _scanned(stream: Stream, rows: Placed, positions: Positions | None) -> Placed | None:
@@ -69,10 +69,12 @@ def _scanned(stream: Stream, rows: Placed, positions: Positions | None) -> Place
     if y.ndim != 1 or isinstance(ignored, str):
         return None
     for name, matrix in models.items():
-        if matrix.ndim != 2 or len(matrix) != len(y) or not _scannable_width(stream, name, matrix):
+        if matrix.ndim != 2 or len(matrix) != len(y) or not _is_scannable(stream, name, matrix):
             return None
         scores = matrix.values if isinstance(matrix, ClassMatrix) else matrix
-        scanner = rows.engine.Scanner(scores, y, scans | {"label"}, logits, False, ignored)
+        scanner = rows.engine.Scanner(
+            scores, y, frozenset({*(scans or ()), "label"}), logits, False, ignored
+        )
         found[name] = Scanned(scanner.first(), scanner.names, matrix.shape[1], scanner)
     if positions is not None:
         weights = None if weights is None else positions.of_weights(weights)

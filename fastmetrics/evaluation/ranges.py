@@ -71,7 +71,11 @@ def _class_weights(ranges: list[_Stores]) -> _Arrays:
 
 def _added(parts: list[_Arrays]) -> _Arrays:
     parts = [each for each in parts if each]
-    return {key: sum(each[key] for each in parts) for own in parts[:1] for key in own}
+    return {
+        key: functools.reduce(np.add, [each[key] for each in parts])
+        for own in parts[:1]
+        for key in own
+    }
 
 
 def _fold(requests: Any, pieces: list[_Stores], index: int, weights: _Arrays) -> _Arrays:

@@ -140,12 +140,12 @@ def tabulate(
     task, positive = _task(requests, reading, classes)
     layout = tuple.__new__(Layout, (task, positive, [*models], requests.described, keys, sizes))
     if keys is None and len(models) == 1:  # as in the loop of a search
-        (own,), values = models.values(), []
-        for found, notes, by_class, bounds in own:
-            if notes is by_class is bounds is None:
-                values.append(found[None])
-        if len(values) == len(own):
-            return Results(layout, {"value": values})
+        (only,), bare = models.values(), []
+        for column in only:
+            if column.notes is column.classes is column.error_bounds is None:
+                bare.append(column.values[None])
+        if len(bare) == len(only):
+            return Results(layout, {"value": bare})
     by_metric = list(zip(*models.values(), strict=True))
     columns = {"value": [_stacked([each.values for each in own]) for own in by_metric]}
     if weights is not None and (weightless := np.isnan(net_weight(*weights.T))).any():

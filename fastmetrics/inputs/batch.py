@@ -58,7 +58,7 @@ class Scored(NamedTuple):
     """Beside a vector, or multilabel scores, `truth` marks the positives. Else it has columns."""
 
     truth: Array
-    scores: Array
+    scores: Any  # an array, or a `ClassMatrix` for a rule that needs only scans
     by_label: bool = False  # whether the truth came as a matrix
 
 

@@ -83,7 +83,7 @@ def encode(column: Column | Encoded, name: str, check: Check | None = None) -> E
     `check` vets the distinct values, and by default refuses whatever is not a class label.
     """
     check = check or checked_classes
-    if type(column) is not np.ndarray:
+    if not isinstance(column, np.ndarray):
         if isinstance(column, Encoded):
             return column
         if isinstance(column, DeviceArray):

@@ -81,7 +81,7 @@ def to_array(data: Any, name: str) -> Array:
 
 def host_array(data: Any) -> Array | None:
     """The values of a NumPy array or of a tensor in main memory, and None for anything else."""
-    if (kind := type(data)) is np.ndarray:
+    if (kind := data.__class__) is np.ndarray:
         return data
     return _from_tensor(data, "") if _reader(kind) is _from_tensor and data.is_cpu else None
 
@@ -111,8 +111,8 @@ def _as_array(data: Any) -> Array:
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
         return _objects(data)
-    if len(data) and _reader(type(data[0])) in (_from_tensor, _from_cupy):  # on any device
-        data = [_reader(type(row))(row, name) if hasattr(row, "shape") else row for row in data]
+    if len(data) and _reader(data[0].__class__) in _OF_DEVICES:  # on any device
+        data = [_reader(row.__class__)(row, name) if hasattr(row, "shape") else row for row in data]
     if len(data) and isinstance(data[0], np.ndarray):
         data = [unwrap(row, name) if row.ndim else row for row in map(np.asanyarray, data)]  # masks
     try:
@@ -295,6 +295,7 @@ def _refuse(data: Any, name: str) -> NoReturn:
 
 
 _Reader = Callable[[Any, str], Column]
+_OF_DEVICES: tuple[_Reader, ...] = (_from_tensor, _from_cupy)
 _READERS: list[tuple[str, tuple[str, ...], _Reader]] = [
     ("numpy.ma", ("MaskedArray",), _from_masked),
     ("pandas", ("Series", "Index"), _from_pandas),

@@ -67,7 +67,7 @@ class Positions:
         else:
             keep = engine_of(flat).mark_other_than(flat.reshape(-1), ignored)
         if self.by_label:
-            cells = keep.reshape(flat.shape)
+            cells: Any = keep.reshape(flat.shape)
             if ((keep := cells.any(axis=1)) != cells.all(axis=1)).any():
                 raise ValueError(
                     f"ignore_index marks some of a row's {flat.shape[1]} labels, but can only "
@@ -100,7 +100,7 @@ class Positions:
     def of_predictions(self, predictions: Any) -> Any:
         if isinstance(predictions, ScannedMatrix):
             return predictions.kept(self.keep)
-        values = unwrap(predictions, "y_pred")
+        values: Any = unwrap(predictions, "y_pred")
         if self.by_label:
             if _without(values.shape, (self.axis or 0) % values.ndim) != self.shape:
                 self._class_axis(values.shape)
@@ -135,7 +135,7 @@ class Positions:
             count_rows(range(self.shape[0]), keys.codes, name)
             return Grouped(keys.keys, self._spread(keys.codes))
         if not frame_columns(keys) and (keys := unwrap(keys, name)).shape == self.shape:
-            return self._kept(keys if keys.ndim == 1 else keys.reshape(-1))
+            return self._kept(keys if isinstance(keys, Categories) else keys.reshape(-1))
         found, groups = read_groups(keys, self.shape[0], name)
         return Grouped(found, self._spread(groups.codes))
 

@@ -136,7 +136,7 @@ class Scans:
 
     def read(self, rows: int) -> ScannedMatrix:
         fields = (None if each is None else each[:rows] for each in self.outputs)
-        return ScannedMatrix(Scan._make((*fields, None)), (rows, *self.row_shape), self.dtype)
+        return ScannedMatrix(Scan._make((*fields, None)), (rows, self.row_shape[0]), self.dtype)
 
 
 class KeyCopies:
@@ -232,8 +232,10 @@ class Stage:
             allowed and Copies(like, capacity, allowed)
             for like, allowed in zip((own.column, weights), [*ranges, None], strict=False)
         )
-        last.append(None if keys is None else KeyCopies(keys, capacity))
-        return cls([first, *buffers, *last], {k: b.reading for k, b in batches.items()}, capacity)
+        for_keys = None if keys is None else KeyCopies(keys, capacity)
+        return cls(
+            [first, *buffers, *last, for_keys], {k: b.reading for k, b in batches.items()}, capacity
+        )
 
     def allow_pairs(self, positions: Positions | None) -> None:
         """If a batch is just two arrays, whose rows are these `positions`."""

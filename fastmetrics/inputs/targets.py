@@ -47,7 +47,7 @@ def to_indicator(matrix: Any, name: str) -> Array:
     """A matrix of 0 and 1 (or of -1 and 1) as booleans in row order."""
     values = to_numbers(matrix.toarray() if is_sparse(matrix) else matrix, name)
     if isinstance(values, DeviceArray):
-        return _marked(values, name, signed=True)  # type: ignore[arg-type]
+        return _marked(values, name, signed=True)
     if values.dtype == bool:
         return np.ascontiguousarray(values)
     if values.flags.f_contiguous:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastmetrics import __version__
 from fastmetrics.evaluation.records import footnotes, format_cell, format_number, printable
 from fastmetrics.evaluation.results import Results
@@ -43,8 +45,17 @@ def _text(value: Any) -> Cell:
 
 
 def _estimate(record: Record, key: str, mark: str | None = None) -> Cell:
+    if record.get("classes"):
+        fields = [name for name in (key, "low", "high") if name in record]
+        cells = [
+            (label, _estimate({name: record[name].item(at) for name in fields}, key))
+            for at, label in enumerate(record["classes"])
+        ]
+        return _text("; ".join(f"{label}: {c.text} {c.interval}".strip() for label, c in cells))
     if isinstance(record[key], float) and math.isnan(record[key]):
         return Cell("undefined")
+    if bound := record.get("error_bound"):
+        return Cell(format_cell(record[key]), f"±{bound:.1e}", mark)
     low, high = record.get("low"), record.get("high")
     if low is None or high is None:
         return Cell(format_cell(record[key]), "", mark)
@@ -120,7 +131,7 @@ class Report:
             for record in records
             if record["n"] < THIN_ROWS
             or "Only " in (record.get("note") or "")
-            or record.get("n_undefined")
+            or np.any(record.get("n_undefined"))
         }
         return [record | {"thin": record["group"] in thin} for record in records]
 
@@ -160,10 +171,10 @@ class Report:
 
     def _differences(self, comparisons: Comparisons) -> Table:
         records = comparisons.to_records()
-        keys = [key for key in ("metric", "group", "model", "other") if key in records[0]]
+        keys = [key for key in ("metric", "class", "group", "model", "other") if key in records[0]]
         rows = [
             [
-                *(_text(record[key]) for key in keys),
+                *(_text("" if record[key] is None else record[key]) for key in keys),
                 _estimate(record, "difference"),
                 *(Cell(format_pvalue(record[key])) for key in ("pvalue", "pvalue_adjusted")),
             ]

@@ -1,6 +1,7 @@
 """Ranking in fixed memory: scores count only by their bin, and the error of that is bounded."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class BinnedRanks(Ranks):
         (scores, positive, sizes, _), weights = rankings, rankings.by_entry(batch.weights)
         if batch.groups is None and len(sizes) == 1 and len(scores) > BINS // 8:
             counted = batch.engine.count_bins(scores, positive, weights) or self._refuse(batch)
-            return KeptScores((Rows(*counted, None),), 1)
+            return KeptScores((Rows._make((*counted, None)),), 1)
         if (bins := batch.engine.bin_scores(scores, positive, weights)) is None:
             self._refuse(batch)
         kept = KeptScores.of(rankings._replace(scores=bins), batch.weights, batch.groups)
@@ -46,10 +47,12 @@ class BinnedRanks(Ranks):
         curves = super().finish(part).curves if self.curves else None
         if not self.statistics:
             return Folds(None, None, {}, part.form, curves)
-        rows, lists = _in_order(part.scores), part.scores.lists
+        rows: Any = _in_order(part.scores)
         lowest = tuple(each._replace(term=each.lowest or each.term) for each in self.statistics)
         orders = zip(
-            in_three_orders(*rows, lists), (self.statistics, lowest, self.statistics), strict=True
+            in_three_orders(rows, part.scores.lists),
+            (self.statistics, lowest, self.statistics),
+            strict=True,
         )
         tied, worst, best = (
             self._finished(order.fold(statistics), part.form, part.groups, curves)

@@ -90,7 +90,7 @@ class Ranks(State):
         from fastmetrics.states.bins import BinnedRanks
 
         kind = Ranks if settings.exact else BinnedRanks
-        return kind(**vars(self) | {"logits": settings.kind == LOGIT})
+        return kind(**vars(replace(self, logits=settings.kind == LOGIT)))
 
     @property
     def ranks_scores(self) -> bool:  # type: ignore[override]

@@ -56,12 +56,13 @@ def least_scores(bins: Array) -> Array:
 
 
 def in_three_orders(
-    bins: Array, positive: Array, weights: Array, codes: Array | None, lists: int
+    rows: tuple[Array, Array, Array, Array | None], lists: int
 ) -> list[SortedLists]:
     """For folds: with the positives of each bin tied with its negatives, after them, and before.
 
     The rows are distinct, and sorted by list and descending bin. A bin of one score stays tied.
     """
+    bins, positive, weights, codes = rows
     starts = np.ones(len(bins), BOOL)
     starts[1:] = bins[1:] != bins[:-1]
     if codes is not None:

@@ -239,8 +239,8 @@ def keep_rows(values: Array, keep: Array) -> Array:
         return values[keep]
     spans, words = count_spans(len(values)), values.view(f"u{values.itemsize}")
     sizes = map_spans(lambda _, start, stop: np.count_nonzero(keep[start:stop]), len(keep), spans)
-    ends = list(itertools.accumulate(sizes, initial=0))
-    packed = np.empty(ends[-1], words.dtype)
+    ends = np.cumsum([0, *sizes])
+    packed = np.empty(int(sum(sizes)), words.dtype)
 
     def pack(span: int, start: int, stop: int) -> None:
         pack_kept(words[start:stop], keep[start:stop], packed[ends[span] : ends[span + 1]])

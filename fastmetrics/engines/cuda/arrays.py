@@ -167,8 +167,8 @@ class CudaArray(DeviceArray):
         facts = Facts(
             float(low), float(high), min(least, 1.0) if self.dtype.kind != "f" else least, flaws > 0
         )
-        self.__dict__["facts"] = facts = None if flaws > 1 else facts
-        return None if marks is None else CudaArray(marks), facts
+        self.__dict__["facts"] = None if flaws > 1 else facts
+        return None if marks is None else CudaArray(marks), self.__dict__["facts"]
 
     @cached
     def facts(self) -> Facts | None:
@@ -183,7 +183,7 @@ class PresumedMarks(CudaArray):
         self.shape, self.device = labels.shape, labels.device
 
     @cached
-    def tensor(self) -> torch.Tensor:  # type: ignore[override]
+    def tensor(self) -> torch.Tensor:
         marks, facts = self.labels.surveyed(0.5)
         if marks is None or facts is None or facts.fractions or facts[:2] != (0, 1):
             raise HostOnlyError
@@ -225,7 +225,7 @@ def wrapped(data: Any, device: torch.device | None = None) -> CudaArray:
     if isinstance(data, np.ndarray):
         if data.dtype.kind not in "iubf" or data.itemsize > 8 or not data.dtype.isnative:
             raise HostOnlyError
-        data = upload(data, device)  # type: ignore[arg-type]
+        data = upload(data, device)
     elif not isinstance(data, torch.Tensor):
         if any(stride < 0 for stride in getattr(data, "strides", ())):  # PyTorch would abort
             data = data.copy()

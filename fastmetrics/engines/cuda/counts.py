@@ -128,7 +128,7 @@ def count_labels(
     size = width * (width if square else 4)
     if not fits_densely(size * (1 if groups is None else groups.count), len(y)):
         return None
-    cells = _cells(*_tensors(y, p, weights), groups, low, width, square)
+    cells = _cells(y.tensor, p.tensor, tensor_of(weights, y.device), groups, low, width, square)
     if quick is None:  # a row without weight names its classes too
         seen = (
             cells if weights is None else _cells(y.tensor, p.tensor, None, None, low, width, False)

@@ -65,7 +65,7 @@ def _run_sizes(keys: torch.Tensor, weights: torch.Tensor) -> tuple[torch.Tensor,
     """
     keys, order = keys.sort()
     keys, counts = keys.unique_consecutive(return_counts=True)
-    rest, ends, limbs = weights[order].double(), counts.cumsum(0) - 1, []
+    rest, ends, limbs = weights[order].double(), counts.cumsum(0) - 1, list[Any]()
     bits, unit = 62 - len(rest).bit_length(), 2.0 ** math.frexp(rest.max().item())[1]
     while not limbs or rest.any():
         if len(limbs) == 6 or not 2.0**-400 < unit < 2.0**200:
@@ -155,7 +155,7 @@ class SortedKeys:
 
     def collapsed(self) -> tuple[Array, Array, Array, Array]:
         (lists, scores), positive = self._entries(self.keys), download(self.keys & 1).astype(bool)
-        weights = sum(download(sizes) * unit for sizes, unit in reversed(self.limbs))
+        weights: Any = sum(download(sizes) * unit for sizes, unit in reversed(self.limbs))
         if self.weights is None and self.count == 1:
             weights = weights * np.where(positive, 2.0**-32, 1.0)
         return scores, positive, weights, lists

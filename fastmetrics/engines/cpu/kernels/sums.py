@@ -294,7 +294,7 @@ def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
                             cell[WEIGHT] += value_at(ws, row)
                             cell[MASS] += abs(value_at(ws, row))
             unmerged += high - low
-            if state is not None and (high == stop or unmerged >= max(4 * TILE_ROWS, 256 * count)):
+            if state is not None and (high == stop or unmerged >= max(4 * TILE_ROWS, 256 * count)):  # type: ignore[operator]
                 for index in range(0, len(pending), np.int64(fields)):
                     cell = part(pending, index, index + np.int64(fields))
                     _absorb_part(state[unsigned(index) // (fields * turns)], cell)
