@@ -243,6 +243,15 @@ def test_matrices_keep_their_readings():
         fm.evaluate(y + 2 * np.eye(2, 3, dtype=int), p, "accuracy")
 
 
+def test_one_hot_masks():
+    y, logits = sample((6, 4, 7), 5, 1, False)
+    masks, shares = np.moveaxis(np.eye(5)[y], -1, 1), special.softmax(logits, axis=1)
+    with pytest.raises(ValueError, match=r"one-hot.*class_axis=1"):
+        fm.evaluate(masks, shares, "accuracy")
+    found = fm.evaluate(masks, shares, "accuracy", class_axis=1).value("accuracy")
+    assert found == np.mean(y == logits.argmax(1))
+
+
 def test_named_classes_and_ignored_text():
     y = pd.Series(["oak", "pad", "ash", "elm"], dtype="category")
     frame = pd.DataFrame(3 * np.eye(3)[[0, 0, 1, 1]], columns=["oak", "ash", "elm"])

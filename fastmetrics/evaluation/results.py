@@ -184,7 +184,7 @@ class Results(Records):
 
     def _cell(self, metric: int, place: tuple[int, ...]) -> str:
         bound = "error_bound" in self.columns and self._entry("error_bound", metric, place)
-        return format_cell(self._entry("value", metric, place)) + f" ±{bound:.1e}" * (bound > 0)
+        return format_cell(self._entry("value", metric, place)) + f" ±{bound:.1e}" * (bound > 1e-11)
 
     def _lines(self) -> Iterator[tuple[int, int, Any, list[tuple[int, ...] | None]]]:
         """For each printed line: its model, group and class, and the place of each metric."""

@@ -18,6 +18,7 @@ from fastmetrics.inputs.reading import LABEL, Settings
 from fastmetrics.inputs.surveys import Survey
 
 Shape = tuple[int, ...]
+_TELLING_ROWS = 8  # fewer can be one-hot by chance
 
 
 def shape_of(data: Any, name: str) -> Shape:
@@ -154,6 +155,17 @@ def _are_class_numbers(truth: Array, predictions: Sequence[Any], settings: Setti
     return bool(wide) and (any(wide) if settings.kind == LABEL else all(wide))
 
 
+def _refuse_one_hot(truth: Any) -> None:
+    """Scoring each place by itself is unlikely to be meant for masks with a class axis."""
+    for axis in (1, truth.ndim - 1) if truth.dtype.kind in "iubf" else ():
+        is_large = truth.shape[axis] > 1 and truth.size >= _TELLING_ROWS * truth.shape[axis]
+        if is_large and all(((own != 0).sum(axis) == 1).all() for own in (truth[:1], truth)):
+            raise ValueError(
+                f"y_true is one-hot along axis {axis}, so the classes may lie there. If so, pass "
+                f"class_axis={axis}, or the class numbers. To score each place, flatten the inputs."
+            )
+
+
 def find_positions(
     truth: Any,
     predictions: Sequence[Any],
@@ -185,6 +197,8 @@ def find_positions(
             return Positions(_without(shape, given % len(shape)), settings, given, True)
         if len(lone) == 1 and len(shape) > 2:  # such as masks of (N, 1, H, W)
             return Positions(_without(shape, lone[0]), settings, lone[0], False)
+    if len(shape) > 2 and widest == shape and has_classes is not False and earlier is None:
+        _refuse_one_hot(truth)
     if len(shape) != 2 or len(widest) > 2:
         return Positions(shape, settings, axis, False)
     if shape[1] == 1:
