@@ -111,7 +111,7 @@ def _as_array(data: Any) -> Array:
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
         return _objects(data)
-    if len(data) and _reader(data[0].__class__) in _OF_DEVICES:  # on any device
+    if len(data) and hasattr(data[0], "__dlpack__") and not isinstance(data[0], np.ndarray):
         data = [_reader(row.__class__)(row, name) if hasattr(row, "shape") else row for row in data]
     if len(data) and isinstance(data[0], np.ndarray):
         data = [unwrap(row, name) if row.ndim else row for row in map(np.asanyarray, data)]  # masks
@@ -295,7 +295,6 @@ def _refuse(data: Any, name: str) -> NoReturn:
 
 
 _Reader = Callable[[Any, str], Column]
-_OF_DEVICES: tuple[_Reader, ...] = (_from_tensor, _from_cupy)
 _READERS: list[tuple[str, tuple[str, ...], _Reader]] = [
     ("numpy.ma", ("MaskedArray",), _from_masked),
     ("pandas", ("Series", "Index"), _from_pandas),
