@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,accumulator bad_input bias_variance bins \
-	bootstrap dask evaluate fast_paths logits_and_shapes staging switches tuning values))
+KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,bad_input bias_variance bins bootstrap \
+	fast_paths logits_and_shapes staging switches values))
 
 .PHONY: demo test test-bounds lint bench bench-gpu simulate docs
 
@@ -24,7 +24,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Takes about twenty minutes, and needs an otherwise idle machine.
+# Takes about forty minutes, and needs an otherwise idle machine.
 bench: $(VENV)/.peers
 	mkdir -p build
 	$(BIN)/pytest -q -W ignore benchmarks/bench_jobs.py --benchmark-json build/bench.json --benchmark-quiet

@@ -342,4 +342,4 @@ def test_messages_speak_of_options_and_keep_users_names(run):
     message = run("y,y_pred\n0,-1.5\n1,2.5\n", "--truth y --pred y_pred --metrics f1", fails=True)
     assert "'y_pred'" in message
     assert "--threshold" in message
-    assert "root_mean_squared_error" in run(CLEAN, "--truth y --pred a --metrics rmse", fails=True)
+    assert "root_mean_squared_error" in run(CLEAN, "--truth y --pred a --metrics RMSE", fails=True)

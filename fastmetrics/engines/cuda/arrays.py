@@ -227,6 +227,8 @@ def wrapped(data: Any, device: torch.device | None = None) -> CudaArray:
             raise HostOnlyError
         data = upload(data, device)
     elif not isinstance(data, torch.Tensor):
+        if not torch.cuda.is_available():
+            raise HostOnlyError
         if any(stride < 0 for stride in getattr(data, "strides", ())):  # PyTorch would abort
             data = data.copy()
         try:
