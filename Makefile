@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
 KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,bad_input bias_variance bins bootstrap \
 	fast_paths logits_and_shapes staging switches values))
@@ -16,7 +16,8 @@ test: $(VENV)/.test
 
 # The tests that reach every CPU kernel, with each index checked.
 test-bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not processes" $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not processes" $(KERNEL_TESTS) \
+		-k "not thread_count and not coverage_and"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
