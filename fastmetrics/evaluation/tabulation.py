@@ -11,6 +11,7 @@ from fastmetrics.basics import Array
 from fastmetrics.evaluation.requests import Request, Requests
 from fastmetrics.evaluation.results import Layout, Results
 from fastmetrics.inputs.arrays import net_weight
+from fastmetrics.inputs.containers import objects
 from fastmetrics.inputs.groups import Keys
 from fastmetrics.inputs.positives import resolve_positive
 from fastmetrics.inputs.reading import LOGIT, VALUE, Reading
@@ -29,10 +30,6 @@ class Column(NamedTuple):
     notes: Array | None = None
     classes: list[Any] | None = None  # for values by class, label or output
     error_bounds: Array | None = None
-
-
-def objects(values: Sequence[Any]) -> Array:
-    return np.fromiter(values, object, len(values))
 
 
 def _as_column(value: Any, by_group: bool, is_ours: bool) -> Array:

@@ -13,11 +13,11 @@ from fastmetrics.errors import InvalidArgumentError, warn
 from fastmetrics.evaluation.evaluate import SHARED_PARAMETERS
 from fastmetrics.evaluation.names import refuse_name
 from fastmetrics.evaluation.records import footnotes
-from fastmetrics.evaluation.tabulation import objects
 from fastmetrics.inference.intervals import METHODS, Distribution, clopper_pearson_at_edge, holm
 from fastmetrics.inference.replicates import Replicates, Study, entropy_from
 from fastmetrics.inference.tables import Comparisons, Intervals
 from fastmetrics.inputs.classes import preview
+from fastmetrics.inputs.containers import objects
 from fastmetrics.inputs.options import check_choice, check_integer, check_number, refuse_option
 from fastmetrics.inputs.reading import Settings
 from fastmetrics.metrics.glossary import documented

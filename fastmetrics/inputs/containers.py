@@ -110,7 +110,7 @@ def _as_array(data: Any) -> Array:
 
 def _from_sequence(data: Any, name: str) -> Array:
     if len(data) and isinstance(data[0], str):
-        return _objects(data)
+        return objects(data)
     if len(data) and hasattr(data[0], "__dlpack__") and not isinstance(data[0], np.ndarray):
         data = [_reader(row.__class__)(row, name) if hasattr(row, "shape") else row for row in data]
     if len(data) and isinstance(data[0], np.ndarray):
@@ -124,7 +124,7 @@ def _from_sequence(data: Any, name: str) -> Array:
     return np.array(data, object) if array.dtype.kind == "U" or inexact else array
 
 
-def _objects(values: Sequence[object]) -> Array:
+def objects(values: Sequence[object]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
@@ -169,7 +169,7 @@ def _in_zone(instants: Array, zone: str, as_datetimes: Callable[[], list[Any]]) 
     if (instants != instants.astype("datetime64[us]")).any():
         return instants  # too fine for a datetime
     # Datetimes of one zone compare by the clock, which repeats an hour each autumn.
-    return _objects([t.astimezone(datetime.timezone(t.utcoffset())) for t in as_datetimes()])
+    return objects([t.astimezone(datetime.timezone(t.utcoffset())) for t in as_datetimes()])
 
 
 def _stack(columns: Sequence[Any], name: str) -> Array:
@@ -219,7 +219,7 @@ def _arrow_categories(dictionary: Any, codes: Array, ordered: bool) -> Categorie
         return Categories(
             _in_zone(dictionary.to_numpy(), zone, dictionary.to_pylist), codes, ordered
         )
-    return Categories(_objects(dictionary.to_pylist()), codes, ordered)  # an unused one may be null
+    return Categories(objects(dictionary.to_pylist()), codes, ordered)  # an unused one may be null
 
 
 def _from_arrow_dictionaries(chunks: list[Any]) -> Categories:
@@ -272,7 +272,7 @@ def _from_polars(data: Any, name: str) -> Column:
         return data.to_numpy()
     if not (ordered := dtype == polars.Enum):
         data = data.cast(polars.Enum(data.unique().cast(polars.String)))
-    values = _objects(data.dtype.categories.to_list())
+    values = objects(data.dtype.categories.to_list())
     return Categories(values, data.to_physical().to_numpy(), ordered)
 
 

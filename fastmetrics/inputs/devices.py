@@ -26,8 +26,8 @@ class Placed(NamedTuple):
     def engine(self) -> Any:
         return self.y_true.engine
 
-    def working(self, aside: bool = False) -> Any:
-        return self.engine.working_on(self.y_true.device, aside)
+    def working(self) -> Any:
+        return self.engine.working_on(self.y_true.device)
 
 
 def _moved(data: Any, name: str, like: Any) -> Any:
