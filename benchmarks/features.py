@@ -9,6 +9,7 @@ import polars as pl
 import polars_ds
 import rapidstats
 from mlxtend.evaluate import bias_variance_decomp as mlxtend_decomp
+from scipy import special
 from sklearn.datasets import make_classification, make_regression
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -17,10 +18,15 @@ from sklearn.tree import DecisionTreeRegressor
 import fastmetrics as fm
 from benchmarks import jobs
 from benchmarks.jobs import OURS, SKLEARN, Calls, Job
+from fastmetrics.evaluation.names import look_up
+from fastmetrics.metrics.definition import LABELS
 
 SIX = ["accuracy", "precision", "recall", "f1", "roc_auc", "average_precision"]
 TEN = [*SIX, "balanced_accuracy", "matthews_corrcoef", "log_loss", "brier_score"]
 OUR_AUC, LOOP, ONE_CALL, PERCENTILE = "roc_auc_score", "a loop of calls", "one call", "percentile"
+PLAIN_CALL = "the plain call"
+LARGE_INTERVALS = [*SIX, "matthews_corrcoef", "log_loss", "brier_score", "balanced_accuracy"]
+LARGE_INTERVALS += ["f1_macro", "r2", "rmse", "mae", "median_absolute_error"]
 PLAIN = {"roc_auc": fm.roc_auc_score, "f1": fm.f1_score, "r2": fm.r2_score}
 
 
@@ -86,6 +92,35 @@ def interval(metric: str) -> Calls:
 def bca(metric: str, rows: int) -> Calls:
     run = functools.partial(fm.bootstrap, *_data(metric, rows), metric, rng=0)
     return {OURS: run, PERCENTILE: functools.partial(run, method="percentile")}
+
+
+def large_interval(metric: str) -> Calls:
+    y, p = (
+        jobs.values(10**7)
+        if metric in ("r2", "rmse", "mae", "median_absolute_error")
+        else (
+            jobs.classes(10**7)
+            if metric in ("balanced_accuracy", "f1_macro")
+            else jobs.binary(10**7)
+        )
+    )
+    definition, options = look_up(metric)
+    p = 1 * (p > 0.5) if definition.takes == LABELS and p.dtype.kind == "f" else p
+    return {
+        OURS: lambda: fm.bootstrap(y, p, metric, rng=0),
+        PLAIN_CALL: lambda: definition.function(y, p, **options),
+    }
+
+
+def hundred_models(metric: str) -> Calls:
+    y, rng = jobs.binary(10**4)[0], np.random.default_rng(1)
+    models = {
+        at: special.expit((1 + at / 200) * (y - 0.5) + rng.normal(size=len(y))) for at in range(100)
+    }
+    return {
+        OURS: lambda: fm.compare(y, models, metric, rng=0),
+        "bootstrap": lambda: fm.bootstrap(y, models, metric, rng=0),
+    }
 
 
 def decomposition(model: Any, rounds: int, **options: Any) -> Calls:
@@ -156,6 +191,11 @@ def all_jobs() -> Iterator[Job]:
     for metric in PLAIN:
         for rows in (200, 100_000):
             yield job(f"BCa, {metric}, {rows:,} rows", PERCENTILE, 0.5, None, bca, metric, rows)
+    for metric in LARGE_INTERVALS:
+        yield job(f"BCa, {metric}, 1e7 rows", PLAIN_CALL, 1 / 15, None, large_interval, metric)
+    for metric in ("accuracy", "roc_auc"):
+        name = f"compare, {metric}, 100 models, 1e4 rows"
+        yield job(name, "bootstrap", 0.1, None, hundred_models, metric)
     yield job(
         "DeLong, 1e7 rows (no resampling)", OUR_AUC, None, None, beside_auc, fm.delong_interval
     )

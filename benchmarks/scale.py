@@ -108,29 +108,19 @@ def growth() -> Lines:
 def large_bootstrap() -> Lines:
     y, scores = jobs.binary(10**7)
     fm.bootstrap(y[: 10**5], scores[: 10**5], "roc_auc", n_resamples=10)
-    before, times = _resident_peak(), {}
-    for rows, resamples in ((10**7, 1000), (10**7, 250), (2_500_000, 1000)):
-        times[rows, resamples] = _seconds(
-            lambda r=rows, n=resamples: fm.bootstrap(
-                y[:r], scores[:r], "roc_auc", n_resamples=n, method="percentile"
-            )
-        )
-    whole, extra = times[10**7, 1000], _resident_peak() - before
-    yield (
-        "AUC interval, 1e7 rows x 1,000",
-        f"{duration(whole)}, {ratio(extra / (y.nbytes + scores.nbytes))} the input in memory",
-        "a small multiple",
-    )
-    growths = ", ".join(ratio(whole / times[key]) for key in list(times)[1:])
-    yield "the same over a quarter of the resamples, and of the rows", growths, "about 4x"
+    before = _resident_peak()
+    seconds = _seconds(lambda: fm.bootstrap(y, scores, "roc_auc"))
+    extra = (_resident_peak() - before) / (y.nbytes + scores.nbytes)
+    found = f"{duration(seconds)}, {ratio(extra)} the input in memory"
+    yield "AUC interval, 1e7 rows x 1,000", found, "a small multiple"
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 3)
     due = time.perf_counter() + 3
     try:
-        fm.bootstrap(y, scores, ["roc_auc", "f1", "log_loss"])
+        fm.bootstrap(y, scores, ["roc_auc", "f1", "log_loss"], n_resamples=10**6)
     except KeyboardInterrupt:
         yield (
-            "from Ctrl-C to the end of that call",
+            "from Ctrl-C to the end of a long `bootstrap`",
             duration(time.perf_counter() - due),
             "under 1 s",
         )
@@ -226,7 +216,11 @@ def command() -> Lines:
         ]
         theirs = report["method"]["resamples"] * _seconds(lambda: [f(y, p) for f, p in calls], 2)
         found = f"{duration(seconds)}; scikit-learn, from one resample, {theirs / 3600:.1f} h: {ratio(theirs / seconds)}"
-        yield "default report, 1e6 rows, 4 models", found, "20x"
+        yield (
+            "default report, 1e6 rows, 4 models",
+            found,
+            "20x, and a fifth of release 0.1.0's time",
+        )
         with pq.ParquetWriter(huge, rows.select(["y", "a"]).schema) as writer:
             for _ in range(100):
                 writer.write_table(rows.select(["y", "a"]))

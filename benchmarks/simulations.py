@@ -1,171 +1,151 @@
-"""How often intervals cover the truth, and how often comparisons reject equal models.
+"""Writes docs/coverage.md: how often intervals, comparisons and verdicts are right.
 
-python -m benchmarks.simulations [trials]
+python -m benchmarks.simulations
 """
 
 import functools
 import itertools
-import math
-import sys
 import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import special
 
-import fastmetrics as fm
+from benchmarks.hard_cases import CASES, Case
+from benchmarks.scenarios import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Scenario
 
-TRIALS = 2000
-METRICS = ("roc_auc", "f1", "accuracy", "mean_squared_error", "r2")
-SEPARATION = 0.8416  # half the distance between the classes' means: accuracy is 0.8
-ERROR_VARIANCE = 0.25
+TRIALS, LARGE_TRIALS, _CHUNKS = 1000, 400, 4
+Rates = dict[str, np.ndarray]  # for each metric, its coverage and its false alarms
 
-
-class Scenario(NamedTuple):
-    rows: int
-    weighted: bool = False
-    clusters: int | None = None
-    prevalence: float = 0.5
-    heavy_tails: bool = False
-
-    def __str__(self) -> str:
-        traits = {
-            "weighted": self.weighted,
-            f"{self.clusters} clusters": self.clusters,
-            f"{self.prevalence:.0%} positives": self.prevalence != 0.5,
-            "t(5) errors": self.heavy_tails,
-        }
-        return ", ".join([f"{self.rows:,} rows", *(name for name, on in traits.items() if on)])
-
-    def truth(self, metric: str) -> float:
-        right, share = special.ndtr(SEPARATION), self.prevalence
-        return {
-            "roc_auc": special.ndtr(SEPARATION * math.sqrt(2)),
-            "accuracy": right,
-            "f1": 2 * share * right / (2 * share * right + 1 - right),
-            "mean_squared_error": ERROR_VARIANCE,
-            "r2": 1 - ERROR_VARIANCE,
-        }[metric]
-
-    def noise(self, rng: np.random.Generator) -> np.ndarray:
-        """Of unit variance. Rows of one cluster share half of it."""
-        own = (
-            rng.standard_t(5, self.rows) * math.sqrt(3 / 5)
-            if self.heavy_tails
-            else rng.normal(size=self.rows)
-        )
-        if not self.clusters:
-            return own
-        return (own + np.resize(rng.normal(size=self.clusters), self.rows)) / math.sqrt(2)
-
-    def draw(
-        self, metric: str, rng: np.random.Generator
-    ) -> tuple[np.ndarray, list[np.ndarray], dict[str, Any]]:
-        """The truth, two equally good models, and the options that the design calls for."""
-        options: dict[str, Any] = {"rng": rng}
-        if self.weighted:
-            options["sample_weight"] = rng.uniform(0.2, 3, self.rows)
-        if self.clusters:
-            options["cluster"] = np.arange(self.rows) % self.clusters
-        if metric in METRICS[3:]:
-            y = rng.normal(size=self.rows)
-            return y, [y + math.sqrt(ERROR_VARIANCE) * self.noise(rng) for _ in "ab"], options
-        y = 1 * (rng.random(self.rows) < self.prevalence)
-        return (
-            y,
-            [special.expit((2 * y - 1) * (SEPARATION + self.noise(rng))) for _ in "ab"],
-            options,
-        )
-
-
-FRIENDLY = [Scenario(rows, weighted) for rows in (200, 5000) for weighted in (False, True)]
+FRIENDLY = [Scenario(rows, weights) for rows in (200, 5000) for weights in (None, "uniform")]
 FRIENDLY += [Scenario(5000, clusters=200)]
-HARD = [
-    Scenario(200, heavy_tails=True),
-    Scenario(5000, heavy_tails=True),
-    Scenario(500, prevalence=0.02),
-    Scenario(500, clusters=10),
-]
-
-
-def _rate(trial: Any, scenario: Scenario, metric: str, trials: int) -> float:
-    with warnings.catch_warnings(action="ignore"):
-        draws = (
-            scenario.draw(metric, np.random.default_rng([seed, scenario.rows]))
-            for seed in range(trials)
-        )
-        return float(np.mean([trial(*each) for each in draws]))
-
-
-def coverage(scenario: Scenario, metric: str, trials: int, method: str = "bca") -> float:
-    """An interval with NaN bounds counts as a miss."""
-
-    def covers(y: np.ndarray, models: list[np.ndarray], options: dict[str, Any]) -> bool:
-        low, high = fm.bootstrap(y, models[0], metric, method=method, **options).interval(metric)
-        return low <= scenario.truth(metric) <= high
-
-    return _rate(covers, scenario, metric, trials)
-
-
-def false_alarms(scenario: Scenario, metric: str, trials: int) -> float:
-    def rejects(y: np.ndarray, models: list[np.ndarray], options: dict[str, Any]) -> bool:
-        (record,) = fm.compare(y, dict(enumerate(models)), metric, **options)
-        return record["pvalue"] <= 0.05
-
-    return _rate(rejects, scenario, metric, trials)
-
-
-def _applies(scenario: Scenario, metric: str) -> bool:
-    regression = metric in METRICS[3:]
-    return scenario.prevalence == 0.5 if regression else not scenario.heavy_tails
-
-
-def _table(measure: Any, scenarios: list[Scenario], trials: int) -> str:
-    cases = [case for case in itertools.product(scenarios, METRICS) if _applies(*case)]
-    found = dict(
-        zip(cases, Parallel(-1)(delayed(measure)(*case, trials) for case in cases), strict=True)
+SMALLER = [Scenario(300), Scenario(1000, "uniform"), Scenario(1000, clusters=100)]
+FEW_CLUSTERS = Scenario(500, clusters=10)
+SCENARIOS = {
+    BINARY: [*FRIENDLY, Scenario(500, prevalence=0.02), FEW_CLUSTERS],
+    REGRESSION: [*FRIENDLY, *(Scenario(n, heavy_tails=True) for n in (200, 5000)), FEW_CLUSTERS],
+    MULTICLASS: SMALLER,
+    MULTILABEL: SMALLER,
+}
+AROUND_THE_SWITCH = [
+    scenario
+    for rows in (10_000, 10_001, 320_000)
+    for scenario in (
+        Scenario(rows),
+        Scenario(rows, prevalence=round(60 / rows, 4)),
+        Scenario(rows, "lognormal"),
+        Scenario(rows, twins=True),
     )
-    lines = ["| data | ROC AUC | F1 | accuracy | MSE | R² |", "| --- |" + " ---: |" * len(METRICS)]
-    for scenario in scenarios:
-        cells = (f"{found[scenario, m]:.1%}" if (scenario, m) in found else "" for m in METRICS)
-        lines.append(f"| {scenario} | {' | '.join(cells)} |")
+]
+LARGE_METRICS = {BINARY: ["roc_auc", "average_precision", "f1", "log_loss"], REGRESSION: ["r2"]}
+
+
+def trials_of(scenario: Scenario, task: str, metrics: Any, method: str, seeds: range) -> list[Any]:
+    with warnings.catch_warnings(action="ignore"):
+        return [scenario.trial(task, metrics, method, seed) for seed in seeds]
+
+
+def averaged(trials: list[Any]) -> Rates:
+    return {metric: np.mean([each[metric] for each in trials], axis=0) for metric in trials[0]}
+
+
+def _in_parallel(run: Callable[[range], Any], trials: int) -> list[Any]:
+    chunks = Parallel(-1)(delayed(run)(range(at, trials, _CHUNKS)) for at in range(_CHUNKS))
+    return list(itertools.chain(*chunks))
+
+
+def _rates(scenario: Scenario, task: str, metrics: Any, trials: int, method: str = "bca") -> Rates:
+    run = functools.partial(trials_of, scenario, task, metrics, method)
+    return averaged(_in_parallel(run, trials))
+
+
+def _grid(rows: dict[str, Rates]) -> str:
+    metrics = list(dict.fromkeys(itertools.chain(*rows.values())))
+    lines = [f"| data | {' | '.join(metrics)} |", "| --- |" + " ---: |" * len(metrics)]
+    for name, rates in rows.items():
+        cells = ("{:.1f} / {:.1f}".format(*100 * rates[m]) if m in rates else "" for m in metrics)
+        lines.append(f"| {name} | {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
-def page(trials: int) -> str:
-    plain = functools.partial(coverage, method="percentile")
+def default_sets() -> Iterator[str]:
+    for task, scenarios in SCENARIOS.items():
+        rows = {str(each): _rates(each, task, None, TRIALS) for each in scenarios}
+        if FEW_CLUSTERS in scenarios:
+            name = f'{FEW_CLUSTERS}, `method="percentile"`'
+            rows[name] = _rates(FEW_CLUSTERS, task, None, TRIALS, "percentile")
+        yield f"### {task.capitalize()}\n\n{_grid(rows)}"
+
+
+def large_data() -> str:
+    rows: dict[str, Rates] = {str(each): {} for each in AROUND_THE_SWITCH}
+    for scenario, (task, metrics) in itertools.product(AROUND_THE_SWITCH, LARGE_METRICS.items()):
+        if task == BINARY or scenario.prevalence == 0.5:
+            rows[str(scenario)] |= _rates(scenario, task, metrics, LARGE_TRIALS)
+    return _grid(rows)
+
+
+def case_lines(case: Case) -> Iterator[str]:
+    means = np.mean(_in_parallel(case.run, case.trials), axis=0)
+    for index, ((measure, target), mean) in enumerate(
+        zip(case.measures.items(), means, strict=True)
+    ):
+        shown = "{:.3f}" if measure.startswith("squared") else "{:.1%}"
+        wanted = " to ".join(dict.fromkeys(map(shown.format, target or ()))).replace(".0%", "%")
+        missed = ", **missed**" * bool(target and not target[0] <= mean <= target[1])
+        first = ("", "") if index else (case.name, f"{case.trials:,}")
+        yield f"| {' | '.join(first)} | {measure} | {shown.format(mean)} | {wanted}{missed} |"
+
+
+def hard_cases() -> Iterator[str]:
+    for section, cases in itertools.groupby(CASES, lambda case: case.section):
+        lines = [
+            "| case | trials | measure | found | target |",
+            "| --- | ---: | --- | ---: | --- |",
+        ]
+        lines += [line for case in cases for line in case_lines(case)]
+        yield f"### {section}\n\n" + "\n".join(lines)
+
+
+def page() -> str:
+    gap = "\n\n"
     return f"""# How well the intervals hold
 
-Written by `make simulate`. Each figure is the share of {trials:,} seeded trials, so its standard
-error is about {math.sqrt(0.05 * 0.95 / trials):.1%}.
+Written by `make simulate`, from seeded trials under the default settings. An interval with NaN
+bounds counts as a miss. A share near 95% has a standard error of 0.7% in 1,000 trials, and of 1.1%
+in 400. `benchmarks/scenarios.py` and `benchmarks/hard_cases.py` make the data.
 
-Errors are normal, classes balanced and accuracy 0.8, unless the row says otherwise. Weights are
-uniform from 0.2 to 3. Rows of one cluster share half their error's variance. An interval with NaN
-bounds counts as a miss.
+## The default metrics
 
-## Coverage of the default 95% interval
+Each of {TRIALS:,} trials compares two equally good models. A cell has two percentages: how often
+the 95% interval covers the truth, and how often p is at most 0.05. The targets are 92 to 98, and at
+most 7. The rows with 2% positives or 10 clusters are too thin for that, and their intervals come
+with a note that says so.
 
-{_table(coverage, FRIENDLY, trials)}
+Errors are normal, classes balanced and binary accuracy 0.8, unless the row says otherwise. Uniform
+weights run from 0.2 to 3. Rows of one cluster share half their error's variance.
+
+{gap.join(default_sets())}
+
+## Large data
+
+The same, in {LARGE_TRIALS} trials, on either side of the switch to
+[blocks](uncertainty.md#large-data).
+Lognormal weights have σ = 2. The errors of near twins have a correlation of 0.9999.
+
+{large_data()}
 
 ## Hard cases
 
-The default interval:
+A false alarm is any adjusted p of at most 0.05 among equally good models.
 
-{_table(coverage, HARD, trials)}
-
-The percentile interval, which has no correction:
-
-{_table(plain, HARD, trials)}
-
-## How often `compare` finds p ≤ 0.05 between equally good models
-
-{_table(false_alarms, [*FRIENDLY, HARD[-1]], trials)}
+{gap.join(hard_cases())}
 """
 
 
 if __name__ == "__main__":
-    text = page(int(sys.argv[1]) if len(sys.argv) > 1 else TRIALS)
+    text = page()
     (Path(__file__).parents[1] / "docs/coverage.md").write_text(text)
     print(text)

@@ -90,7 +90,7 @@ _LAZY = {
     "get_metric_names": "evaluation.names",
     "Results": "evaluation.results",
     "bootstrap": "inference.bootstrap",
-    "compare": "inference.bootstrap",
+    "compare": "inference.compare",
     "delong_interval": "inference.classical",
     "delong_test": "inference.classical",
     "mcnemar_test": "inference.classical",
@@ -113,8 +113,9 @@ if TYPE_CHECKING:
     from fastmetrics.evaluation.evaluate import evaluate
     from fastmetrics.evaluation.names import get_metric_names
     from fastmetrics.evaluation.results import Results
-    from fastmetrics.inference.bootstrap import bootstrap, compare
+    from fastmetrics.inference.bootstrap import bootstrap
     from fastmetrics.inference.classical import delong_interval, delong_test, mcnemar_test
+    from fastmetrics.inference.compare import compare
     from fastmetrics.inference.decomposition import BiasVariance, bias_variance
     from fastmetrics.inference.refitting import bias_variance_decomp
     from fastmetrics.inference.tables import Comparisons

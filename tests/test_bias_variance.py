@@ -232,3 +232,27 @@ def test_a_precomputed_kernel_is_resampled_in_both_directions():
         fm.bias_variance_decomp(SVC(kernel="precomputed"), *kernels, num_rounds=5, random_seed=0)
         == linear
     )
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), ExtraTreeRegressor(random_state=0)])
+def test_disjoint_training_sets_equal_a_plain_loop(model):
+    rng = np.random.default_rng(1)
+    X, y = rng.normal(size=(131, 3)), rng.normal(size=131)
+    found = fm.bias_variance_decomp(
+        model, X[:91], y[:91], X[91:], y[91:], "mse", 11, 5, sampling="disjoint", num_parts=3
+    )
+    draws = np.random.default_rng(5)
+    sets = [draws.permutation(91)[:90].reshape(3, 30) for _ in range(4)]
+    fits = np.array([[clone(model).fit(X[r], y[r]).predict(X[91:]) for r in own] for own in sets])
+    loss, variance = np.square(fits - y[91:]).mean(), fits.var(axis=1, ddof=1).mean()
+    assert_close(tuple(found), (loss, loss - variance, variance), 1e-9)
+
+
+def test_disjoint_votes_add_up():
+    X, y = load_iris(return_X_y=True)
+    data = DecisionTreeClassifier(), X[::2], y[::2], X[1::2], y[1::2], "0-1_loss", 20, 0
+    found = fm.bias_variance_decomp(*data, sampling="disjoint")
+    assert_close(found.loss, found.bias + found.unbiased_variance - found.biased_variance)
+    assert found.variance > fm.bias_variance_decomp(*data).variance
+    with pytest.raises(ValueError, match="num_parts"):
+        fm.bias_variance_decomp(*data, num_parts=2)

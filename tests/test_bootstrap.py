@@ -1,16 +1,16 @@
 """Resampled states against real resamples, and intervals against SciPy and the truth."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
 import scipy.stats
 
 import fastmetrics as fm
-from benchmarks import simulations
 from fastmetrics.inference.draws import Design
-from fastmetrics.inference.intervals import holm
-from fastmetrics.inference.replicates import Study
+from fastmetrics.inference.study import Study
+from fastmetrics.inference.units import choose_units
 from fastmetrics.inputs.reading import Settings
 from tests.cases import CATALOGUED, assert_close, make, make_weights, untied
 
@@ -21,16 +21,19 @@ quietly = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @quietly
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("weighted", "size"), [(False, 2), (True, 2), (True, 30)])
 @pytest.mark.parametrize("case", SCALAR, ids=str)
-def test_frequencies_equal_materialised_resamples(case, weighted):
+def test_frequencies_equal_materialised_resamples(case, weighted, size):
     y, p = make(case.kind, 90, coarse=True)
     weights = make_weights(90) if weighted and case.weighs else None
-    study = Study(y, p, case.metric, None, weights, np.arange(90) // 2, False, Settings())
-    sample, design = study.sample(0)
+    study = Study(
+        y, p, case.metric, Settings(), sample_weight=weights, cluster=np.arange(90) // size
+    )
+    sample, design, _ = choose_units(study.rows(0), np.random.default_rng(0))
     frequencies = design.resamples(np.random.default_rng(0), 3)
-    for counts, got in zip(frequencies.T, study.scorer(sample)(frequencies)[0, 0], strict=True):
-        rows = np.repeat(np.arange(90), counts[sample.units])
+    values = study.scorer(sample)(frequencies, design.whole())[0, 0]
+    for counts, got in zip(frequencies.T, values, strict=True):
+        rows = np.repeat(np.arange(90), counts[sample.units.codes])
         assert_close(
             got, case(y[rows], untied(case, p)[rows], None if weights is None else weights[rows])
         )
@@ -129,10 +132,10 @@ def test_thirty_out_of_thirty():
     assert_close([(r["low"], r["high"]) for r in (accuracy, rate)], exact, 1e-9)
     assert accuracy["method"] == rate["method"] == "clopper-pearson"
     assert all(np.isnan(record["low"]) and "vary" in record["note"] for record in others)
-    with pytest.warns(UserWarning, match="don't vary"):
-        assert np.isnan(
-            fm.bootstrap(y, y, "accuracy", sample_weight=1 + y, rng=0).interval("accuracy")
-        ).all()
+    weights = 1 + y
+    (weighted,) = fm.bootstrap(y, y, "accuracy", sample_weight=weights, rng=0)
+    assert_close(weighted["low"], 0.025 ** ((weights**2).sum() / weights.sum() ** 2))
+    assert "27 effective trials" in weighted["note"]
 
 
 def test_undefined_resamples_and_thin_data_are_reported():
@@ -169,6 +172,15 @@ def test_a_resample_with_a_constant_target_is_undefined():
         ({"cluster": [1, 2]}, "cluster has 2"),
         ({"stratify": True, "cluster": [1, 1, 2, 2]}, "stratify"),
         ({"rng": "seed"}, "rng"),
+        ({"n_resamples": 10**12}, "n_resamples is 1000000000000"),
+        (
+            {"cluster": [[1, 1], [1, 2], [2, 1], [2, 2]]},
+            r"cluster has 2 columns.*leaderboard\(run=",
+        ),
+        ({"cluster": [1, 1, 2, 2], "time": [1, 2, 3, 4]}, "cluster or time"),
+        ({"time": ["1/2/2020", "2/1/2020", "3/1/2020", "4/1/2020"]}, "order is in doubt"),
+        ({"time": [1, 2, 3, np.nan]}, "time"),
+        ({"time": [1, 2, 3]}, "time has 3"),
     ],
 )
 def test_bad_input(options, message):
@@ -205,10 +217,6 @@ def test_comparisons_are_paired():
         fm.compare(y, models, "r2", baseline="basel")
 
 
-def test_holm():
-    assert_close(holm(np.array([0.04, np.nan, 0.01, 0.03, 0.7])), [0.09, np.nan, 0.04, 0.09, 0.7])
-
-
 def placements(y, scores):
     wins = (scores[y == 1, None] > scores[y == 0]) + 0.5 * (scores[y == 1, None] == scores[y == 0])
     return wins.mean(axis=1), wins.mean(axis=0)
@@ -230,6 +238,9 @@ def test_delong(rows):
         fm.delong_test(y, a, b), (statistic, 2 * scipy.stats.norm.sf(abs(statistic))), 1e-10
     )
     assert fm.delong_test(y, a, 2 * a) == (0, 1)
+    test, lead = pickle.loads(pickle.dumps(fm.delong_test(y, a, b))), area - second[0].mean()
+    half = z * lead / statistic
+    assert_close((test.difference, test.low, test.high), (lead, lead - half, lead + half), 1e-10)
 
 
 def test_delong_does_not_claim_certainty():
@@ -269,9 +280,40 @@ def test_own_functions_can_be_stratified():
     assert_close(table.replicates("share"), np.full(1000, y.mean()))
 
 
-@pytest.mark.parametrize("metric", simulations.METRICS)
-def test_coverage_and_false_alarms(metric):
-    """A quick version of `make simulate`: 400 trials have a standard error of 1.1%."""
-    for scenario in (simulations.Scenario(200), simulations.Scenario(400, True, 200)):
-        assert 0.915 <= simulations.coverage(scenario, metric, 400) <= 0.98
-    assert 0.02 <= simulations.false_alarms(simulations.Scenario(200), metric, 400) <= 0.08
+def test_notes_count_effective_rows_and_clusters():
+    y, p = make("values", 400)
+    with pytest.warns(UserWarning, match="Only 4 effective rows of 400"):
+        fm.bootstrap(y, p, "mae", sample_weight=np.where(np.arange(400) < 4, 1e4, 1), rng=0)
+    with pytest.warns(UserWarning, match="Only 2 effective clusters of 101"):
+        fm.bootstrap(y, p, "mae", cluster=np.arange(400).clip(max=100), rng=0)
+
+
+def test_too_many_replicates_are_refused_before_any_is_drawn():
+    with pytest.raises(ValueError, match="past the limit"):
+        fm.bootstrap(*make("values", 2000), by=np.arange(2000) // 2, n_resamples=10**6)
+
+
+@quietly
+def test_times_of_any_type_and_order_give_the_same_stretches():
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    day = rng.permutation(1200) // 3
+    y, p = np.zeros(1200), np.convolve(rng.normal(size=409), np.ones(10), "valid")[day]
+    dates = np.datetime64("2020-01-01") + day
+    names = [f"day {at}" for at in range(400)]
+    forms = [
+        day / 7,
+        dates,
+        dates.astype(str),
+        pd.Series(dates).dt.tz_localize("Asia/Tokyo"),
+        pd.Series(dates).dt.to_period("D"),
+        pd.Categorical.from_codes(day, names, ordered=True),
+    ]
+    first = fm.bootstrap(y, p, "mae", time=day, rng=0)
+    assert 8 <= first.design["stretches_of_time"] < 30
+    for time in forms:
+        assert fm.bootstrap(y, p, "mae", time=time, rng=0).to_records() == first.to_records()
+    unrelated = fm.bootstrap(y, p, "mae", time=rng.permutation(day), rng=0)
+    assert unrelated.design["stretches_of_time"] > 100
+    assert np.ptp(first.interval("mae")) > 2.5 * np.ptp(unrelated.interval("mae"))

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.stats
 import sklearn
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -15,7 +16,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier
 
 import fastmetrics as fm
@@ -181,6 +182,44 @@ def test_the_held_out_value_is_honest():
     assert np.mean([each.value - each.held_out_value for each in runs]) > 0.02
 
 
+def test_a_bound_on_the_false_positive_rate():
+    y, s = make("scores", 500)
+    fpr, tpr, _ = fm.roc_curve(y, s, drop_intermediate=False)
+    assert fm.best_threshold(y, s, "recall", max_fpr=0.1).value == tpr[fpr <= 0.1].max()
+
+
+def test_constraints_are_reported_on_held_out_rows():
+    y, s = make("scores", 200)
+    folds, predicted = selection.KFold(4), np.empty(200, bool)
+    for train, test in folds.split(s):
+        cut = fm.best_threshold(y[train], s[train], "precision", min_recall=0.9).threshold
+        predicted[test] = s[test] >= cut
+    best = pickle.loads(
+        pickle.dumps(fm.best_threshold(y, s, "precision", min_recall=0.9, cv=folds))
+    )
+    rates = fm.precision_score, fm.recall_score, fm.false_positive_rate
+    assert_close(
+        (best.held_out_precision, best.held_out_recall, best.held_out_fpr),
+        [rate(y, predicted) for rate in rates],
+    )
+    assert len(best) == 3
+
+
+def test_a_confident_bound_is_the_order_statistic():
+    y, s = make("scores", 400)
+    ascending = np.sort(s[y == 1])
+    # The most positives that may be missed, if a true share of 10% would seldom give so few.
+    missed = np.flatnonzero(scipy.stats.binom.cdf(np.arange(99), len(ascending), 0.1) <= 0.05)[-1]
+    options = {"min_recall": 0.9, "confidence_level": 0.95}
+    assert fm.best_threshold(y, s, "specificity", **options).threshold == ascending[missed]
+    scaled = fm.best_threshold(y, s, "specificity", sample_weight=np.full(400, 50.0), **options)
+    assert scaled.threshold == ascending[missed]
+    with pytest.raises(ValueError, match="with 95% confidence"):
+        fm.best_threshold(y[:20], s[:20], **options)
+    with pytest.raises(ValueError, match="confidence_level is for a constraint"):
+        fm.best_threshold(y, s, confidence_level=0.95)
+
+
 def verdicts(*args, **options):
     return [record["verdict"] for record in fm.diagnose(*args, **options)]
 
@@ -313,3 +352,22 @@ def test_diagnose_takes_multilabel_probabilities():
         ]
         > 0.7
     )
+
+
+def test_a_sweep_of_a_model_that_is_all_bias_has_no_good_fit():
+    x = np.linspace(0, 1, 300)[:, None]
+    found = fm.diagnose(
+        Ridge(), x, x[:, 0] ** 2, metric="rmse", param_name="alpha", param_range=[1e-3, 10], rng=0
+    )
+    assert [record["verdict"] for record in found] == ["underfit", "underfit"]
+    assert found.flexible < found.to_records()[0]["validation"] / 2 < found.constant
+
+
+def test_the_flexible_model_reads_text_through_the_pipeline():
+    words = np.where(Y[:, None], "yes", "no").astype(object)
+    model = make_pipeline(OneHotEncoder(), LogisticRegression())
+    found = fm.diagnose(model, words, Y, metric="accuracy", rng=0)
+    assert (found.flexible, found.to_records()[-1]["verdict"]) == (1, "good fit")
+    hidden = fm.diagnose(selection.GridSearchCV(model, {}, cv=2), words, Y, metric="accuracy", cv=2)
+    assert hidden.flexible is None
+    assert "Pass flexible=" in repr(hidden)

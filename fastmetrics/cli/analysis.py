@@ -48,11 +48,14 @@ def _streamed(data: Dataset, options: argparse.Namespace) -> Report:
 
 
 def _resampled(rows: Rows, data: Dataset, options: argparse.Namespace) -> Report:
-    from fastmetrics.inference.bootstrap import DEFAULT_RESAMPLES, bootstrap, compare
+    from fastmetrics.inference.analysis import DEFAULT_RESAMPLES
+    from fastmetrics.inference.bootstrap import bootstrap
+    from fastmetrics.inference.compare import compare
 
     arguments = rows.y, rows.predictions, _metrics([rows], data, options.metrics)
     shared = {
         "cluster": rows.cluster,
+        "time": rows.time,
         "sample_weight": rows.weights,
         "rng": options.seed,
         **data.options,

@@ -14,6 +14,7 @@ from fastmetrics.errors import require_extra
 from fastmetrics.evaluation.records import printable
 from fastmetrics.evaluation.requests import Request
 from fastmetrics.files import write_whole
+from fastmetrics.inputs.options import MAX_RESAMPLES, check_integer
 from fastmetrics.policy import TablePolicy
 from fastmetrics.report.formats import RENDERERS
 from fastmetrics.report.output import FORMATS, format_of
@@ -30,6 +31,8 @@ _TERMS = {
     'Set average to "macro", "micro", "weighted" or None.': "Use an average, such as f1_macro.",
     'set multi_class to "ovr" or "ovo"': "use roc_auc_ovr or roc_auc_ovo",
     "Set its options with functools.partial.": "It can be used only from Python.",
+    "Pass cluster or time": "Pass --cluster or --time",
+    "n_resamples": "--resamples",
     "can't be resampled": "needs --resamples 0",
     "so it has no interval": "so it needs --resamples 0",
     "y_true": "the truth",
@@ -100,6 +103,7 @@ def _parser() -> argparse.ArgumentParser:
         help="also report each segment",
     )
     add("--cluster", metavar="COLUMN", help="resample whole users, documents or the like")
+    add("--time", metavar="COLUMN", help="resample stretches of time: numbers or ISO dates")
     add("--weight", metavar="COLUMN", help="a weight for each row")
     add(
         "--metrics",
@@ -115,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
         "--resamples",
         type=_count,
         metavar="N",
-        help="default: 1000, or 400 a pair of models; 0 streams, with no intervals",
+        help="default: 1000, and more while a verdict is in doubt; 0 streams, with no intervals",
     )
     add("--seed", type=_count, default=0, help="default: 0")
     add("--output", "-o", type=Path, metavar="FILE", help="default: standard output")
@@ -148,6 +152,8 @@ def _report(options: argparse.Namespace) -> None:
             Request(metric)
     except ValueError as error:
         raise ValueError(_in_command_terms(error)) from error
+    if options.resamples:
+        check_integer("--resamples", options.resamples, 2, MAX_RESAMPLES)
     paths, output = expand(options.files), options.output
     format = options.format or ("terminal" if output is None else format_of(output))
     if output is not None:

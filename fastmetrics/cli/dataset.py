@@ -24,6 +24,7 @@ class Rows(NamedTuple):
     by: Any
     cluster: Any
     weights: Any
+    time: Any
 
 
 def _are_quantities(labels: set[Label]) -> bool:
@@ -58,7 +59,7 @@ class Dataset:
             options.truth,
             *options.pred,
             *options.by,
-            *filter(None, (options.cluster, options.weight)),
+            *filter(None, (options.cluster, options.weight, options.time)),
         ]
         wanted = Wanted(list(dict.fromkeys(names)), options.pred)
         self._sources = [Source(path, wanted, options.encoding) for path in paths]
@@ -68,6 +69,7 @@ class Dataset:
         self._marks, self.rows = DecimalMarks(options.decimal), 0
         self._kept: list[Batch] = []
         self._labels = self._survey(advance)
+        self._first = self._kept[0]
         self._truth: Key = options.truth, ""
         self._takes = {Request(metric).takes.kind for metric in options.metrics or ()}
         self._models = self._find_models()
@@ -119,7 +121,7 @@ class Dataset:
             models,
             list(numeric),
             map(str, truth),
-            lambda key: read_numbers(self._kept[0], key, self._marks),
+            lambda key: read_numbers(self._first, key, self._marks),
         )
 
     def _is_regression(self) -> bool:
@@ -232,9 +234,16 @@ class Dataset:
         vocabulary = Vocabulary(
             self._labels[name, ""], name not in (self._options.truth, *self._options.pred)
         )
-        if name != self._options.cluster:
+        if name in self._options.by:
             vocabulary.allow("NA")  # a region, as often as not; and it shows in the report
         return vocabulary.read(batch, (name, ""), self._marks)
+
+    def _times(self, batch: Batch, key: Key) -> Any:
+        """Numbers, or text for the library to read as dates."""
+        first = require_present(self._first, key)[0].as_py()
+        if type(meaning(first, self._marks.shown(self._first.source, key))) is not str:
+            return read_numbers(batch, key, self._marks)
+        return Vocabulary(["", str(first)], True).read(batch, key, self._marks)
 
     def _probabilities(self, columns: list[Any]) -> np.ndarray:
         """Rows that were rounded when they were saved are scaled to sum to 1 again."""
@@ -260,17 +269,16 @@ class Dataset:
             raise batch.fault(
                 (options.weight, ""), int(weights.argmin()), "the weight is negative."
             )
-        cluster = (
-            self._keys(batch, options.cluster)
-            if options.cluster and options.resamples != 0
-            else None
-        )
+        resamples = options.resamples != 0
+        cluster = self._keys(batch, options.cluster) if options.cluster and resamples else None
+        time = self._times(batch, (options.time, "")) if options.time and resamples else None
         return Rows(
             self._column(batch, self._truth),
             predictions,
             groups[0] if groups else None,
             cluster,
             weights,
+            time,
         )
 
     def stream(self) -> Iterator[Rows]:

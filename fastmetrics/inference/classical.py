@@ -9,11 +9,11 @@ from scipy import special
 
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu, terms
-from fastmetrics.engines.cpu.ranks import sort_with_row_numbers
-from fastmetrics.inference.bootstrap import check_level
+from fastmetrics.engines.cpu.ranks import sort_carrying
 from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector
 from fastmetrics.inputs.classes import encode, encode_together, to_labels
 from fastmetrics.inputs.frames import require_one_order
+from fastmetrics.inputs.options import check_level
 from fastmetrics.inputs.positives import require_binary, resolve_positive
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.metrics.glossary import documented
@@ -36,6 +36,19 @@ class Significance(NamedTuple):
     pvalue: float
 
 
+class DelongTest(Significance):
+    """Unpacks as a `Significance`, and has the first AUC minus the second with its interval."""
+
+    difference: float
+    low: float
+    high: float
+    standard_error: float
+
+    def __repr__(self) -> str:
+        fields = (f"{key}={value!r}" for key, value in (self._asdict() | vars(self)).items())
+        return f"DelongTest({', '.join(fields)})"
+
+
 def _positives(y_true: Any, pos_label: Any) -> Array:
     truth = encode(to_labels(y_true, "y_true"), "y_true")
     require_binary(truth.classes, "DeLong's method needs two.")
@@ -55,7 +68,7 @@ def _rivals(positive: Array, y_score: Any, name: str) -> Array:
     count_rows(positive, scores, name)
     if cpu.cut_scores(scores, None) is None:
         require_finite(**{name: scores})
-    lists, rows = sort_with_row_numbers(orderable(scores)[0], positive)
+    lists, rows = sort_carrying(orderable(scores)[0], positive)
     return lists.rivals_above(rows)
 
 
@@ -99,13 +112,24 @@ def delong_interval(
     return DelongInterval(area, low, high, error)
 
 
-@documented(**_POSITIVE, score_a="One model's score for each row.", score_b="The other's.")
+@documented(
+    **_POSITIVE,
+    score_a="One model's score for each row.",
+    score_b="The other's.",
+    confidence_level="The coverage of the difference's interval.",
+)
 def delong_test(
-    y_true: ArrayLike, score_a: ArrayLike, score_b: ArrayLike, *, pos_label: Any = None
-) -> Significance:
+    y_true: ArrayLike,
+    score_a: ArrayLike,
+    score_b: ArrayLike,
+    *,
+    confidence_level: float = 0.95,
+    pos_label: Any = None,
+) -> DelongTest:
     """DeLong's two-sided test that two models have the same ROC AUC on the same rows.
 
-    The statistic is a normal score, positive when the first model is better.
+    It unpacks as ``(statistic, pvalue)``. The statistic is a normal score, positive when the first
+    model is better. The result also has the `difference`, with `low`, `high` and `standard_error`.
 
     Examples
     --------
@@ -113,14 +137,18 @@ def delong_test(
     True
     """
     require_one_order({"y_true": y_true, "score_a": score_a, "score_b": score_b})
+    z = special.ndtri((1 + check_level(confidence_level)) / 2)
     positive = _positives(y_true, pos_label)
     rivals = _rivals(positive, score_a, "score_a") - _rivals(positive, score_b, "score_b")
     lead, error = _share_and_error(positive, rivals)
     if lead and not error:
         reason = "The AUCs differ but DeLong's variance is zero, so the test is undefined."
-        return Significance(undefined(math.nan, reason), math.nan)
+        error = undefined(math.nan, reason)
     statistic = lead and lead / error
-    return Significance(statistic, max(math.erfc(abs(statistic) / math.sqrt(2)), _SMALLEST_PVALUE))
+    test = DelongTest(statistic, max(math.erfc(abs(statistic) / math.sqrt(2)), _SMALLEST_PVALUE))
+    test.difference, test.standard_error = lead, error
+    test.low, test.high = np.clip((lead - z * error, lead + z * error), -1, 1).tolist()
+    return test
 
 
 @documented(pred_a="One model's label for each row.", pred_b="The other's.")

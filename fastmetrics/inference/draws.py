@@ -1,20 +1,45 @@
 """Resamples and jackknife samples, as tables of how often each unit is in each of them.
 
-A unit is a row, a cluster, or a cell of identical rows. Tables depend on the seed and the data's
-size alone, never on the number of threads.
+A unit is a row, a cluster, a block of those, or a cell of identical rows. Tables depend on the seed
+and the data's size alone, never on the number of threads.
 """
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.engines.cpu.kernels.draws import BLOCK_UNITS, draw_in_blocks
-from fastmetrics.engines.threads import checkpoint
+from fastmetrics.engines.cpu.kernels import draws as kernels
+from fastmetrics.engines.cpu.rows import count_spans, map_spans
+from fastmetrics.engines.groups import Groups
+from fastmetrics.errors import InvalidArgumentError
 
 JACKKNIFE_BLOCKS = 200
-_BLOCKS_A_CALL = 1024
+
+
+def entropy_from(rng: Any) -> list[int]:
+    """`rng` is anything that `numpy.random.default_rng` takes."""
+    try:
+        return np.random.default_rng(rng).integers(2**32, size=4).tolist()
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(
+            f"rng is {rng!r}, but must be a seed from 0, a Generator or None."
+        ) from error
+
+
+def generator(entropy: list[int], *stream: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=stream))
+
+
+def deal(count: int, blocks: int, rng: np.random.Generator) -> Groups:
+    """`count` things at random, in blocks of equal size."""
+    codes, sizes = np.empty(count, np.int32), np.zeros((count_spans(count), blocks), np.int64)
+    first, second = rng.integers(2**63, size=2).tolist()
+    map_spans(lambda at, i, j: kernels.deal(codes, i, j, sizes[at], first), count, len(sizes))
+    wanted = count // blocks + (np.arange(blocks) < count % blocks)
+    kernels.even_out(codes, sizes.sum(axis=0) - wanted, second)
+    return Groups(blocks, codes, sizes=wanted)
 
 
 class Design(NamedTuple):
@@ -32,9 +57,11 @@ class Design(NamedTuple):
         """Independent observations."""
         return self.units if self.multiplicity is None else int(self.multiplicity.sum())
 
-    def lanes(self, rows: int) -> int:
-        """Resamples in one table: fewer for many rows, to bound its memory."""
-        return 256 if rows <= 1024 else 64 if rows <= 1 << 21 else 32
+    def whole(self) -> Array:
+        """The table of the data itself, in the type that resamples have."""
+        if self.multiplicity is None:
+            return np.ones((self.units, 1), np.uint8)
+        return self.multiplicity[:, None].astype(np.float64)
 
     def resamples(self, rng: np.random.Generator, lanes: int) -> Array:
         if self.multiplicity is None:
@@ -46,17 +73,14 @@ class Design(NamedTuple):
 
     def _of_single_units(self, rng: np.random.Generator, lanes: int) -> Array:
         """First how many draws fall in each block of units, and then where in the block."""
-        bounds = np.union1d(self.strata, np.arange(0, self.units, BLOCK_UNITS))
+        bounds = np.union1d(self.strata, np.arange(0, self.units, kernels.BLOCK_UNITS))
         sizes, firsts = np.diff(bounds), bounds.searchsorted(self.strata)
         totals = np.repeat(sizes[:, None], lanes, axis=1)
         for stratum in np.flatnonzero(np.diff(firsts) > 1):
             own = slice(firsts[stratum], firsts[stratum + 1])
             totals[own] = _multinomial(rng, sizes[own], lanes)
         frequencies = np.empty((self.units, lanes), np.uint8)  # 256 draws of one unit never happen
-        for low in range(0, len(sizes), _BLOCKS_A_CALL):
-            checkpoint()
-            high, key = low + _BLOCKS_A_CALL, int(rng.integers(2**63))
-            draw_in_blocks(bounds[low : high + 1], totals[low:high], key, frequencies)
+        kernels.draw_in_blocks(bounds, totals, int(rng.integers(2**63)), frequencies)
         return frequencies
 
 

@@ -1,13 +1,15 @@
-"""The bias-variance decomposition of an estimator, refitted on bootstrap samples."""
+"""The bias-variance decomposition of an estimator, refitted on samples of its training rows."""
 
 import contextlib
+import functools
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_regressor
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.base import is_regressor
+from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastmetrics.basics import Array
@@ -15,49 +17,18 @@ from fastmetrics.engines.cpu.kernels.draws import keep_below
 from fastmetrics.engines.threads import run_tasks
 from fastmetrics.inference import decomposition
 from fastmetrics.inference.decomposition import SQUARED, ZERO_ONE, BiasVariance
+from fastmetrics.inference.estimators import FitError, all_rows, features, indexable, seeded_clone
 from fastmetrics.inference.linear_rounds import LinearRounds, is_linear, linear_rounds
 from fastmetrics.inputs.arrays import count_rows, flatten_column, has_fractions
-from fastmetrics.inputs.containers import is_sparse, to_array
-from fastmetrics.inputs.options import check_integer
+from fastmetrics.inputs.containers import to_array
+from fastmetrics.inputs.options import check_choice, check_integer, refuse_option
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.progress import progress
-from fastmetrics.states.rounds import Moments, Votes
+from fastmetrics.states.rounds import Moments, RowTerms, Votes
 
 _BATCH_CELLS = 1 << 18
 _MIN_BATCH, _MAX_BATCH = 8, 32
-
-
-class FitError(RuntimeError, ValueError):
-    """An estimator failed to fit or to predict."""
-
-
-def indexable(X: Any) -> Any:
-    return X.tocsr() if is_sparse(X) else X
-
-
-def all_rows(X: Any) -> range:
-    return range(X.shape[0] if hasattr(X, "shape") else len(X))
-
-
-def features(estimator: Any, X: Any, rows: Array, train: Array) -> Any:
-    """A copy of some rows. A precomputed kernel or distance keeps only the training columns."""
-    chosen = _safe_indexing(X, rows)
-    pairwise = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
-    return _safe_indexing(chosen, train, axis=1) if pairwise else chosen
-
-
-def seeded_clone(estimator: Any, seed: np.random.SeedSequence) -> Any:
-    """A clone with a seed for each `random_state` that is unset."""
-    model = clone(estimator, safe=False)
-    settings = model.get_params() if hasattr(model, "set_params") else {}
-    unset = [
-        k for k, v in settings.items() if k.rpartition("__")[2] == "random_state" and v is None
-    ]
-    if unset:
-        model.set_params(
-            **dict(zip(unset, (seed.generate_state(len(unset)) >> 1).tolist(), strict=True))
-        )
-    return model
+_PARTS = {SQUARED: 2, ZERO_ONE: 5}
 
 
 class _Problem(NamedTuple):
@@ -114,6 +85,39 @@ def _draws(entropy: Any, rows: int, rounds: int, batch: int = 1) -> Iterator[Arr
         ready = ready[wanted:]
 
 
+def _disjoint_sets(entropy: Any, rows: int, splits: int, parts: int) -> Iterator[Array]:
+    generator = np.random.default_rng(entropy)
+    for _ in range(splits):
+        yield from generator.permutation(rows)[: rows - rows % parts].reshape(parts, -1)
+
+
+def _over_splits(predictions: Iterator[Array], truth: Array, loss: str, parts: int) -> RowTerms:
+    """Only the fits within one split are independent, so each split has terms of its own."""
+    tally = functools.partial(Moments if loss == SQUARED else Votes, truth)
+    pooled, own, totals = tally(), tally(), None
+    for each in predictions:
+        pooled.add(each)
+        own.add(each)
+        if own.rounds == parts:
+            terms = own.terms()._asdict()
+            terms = {k: v for k, v in terms.items() if v is not None and k != "main_prediction"}
+            totals = terms if totals is None else {k: v + totals[k] for k, v in terms.items()}
+            own = tally()
+    means = {key: total * parts / pooled.rounds for key, total in (totals or {}).items()}
+    if loss == SQUARED:  # the mean of a few fits still varies, which would count as bias
+        means["bias"] -= means["variance"] / (parts - 1)
+        means["variance"] *= parts / (parts - 1)
+    return pooled.terms()._replace(**means)
+
+
+def _refitted(
+    problem: _Problem, rounds: list[int], draws: Iterator[Array], n_jobs: int | None
+) -> Iterator[tuple[int, Array]]:
+    wanted = set(rounds)
+    fits = (delayed(_refit)(problem, at, rows) for at, rows in enumerate(draws) if at in wanted)
+    return zip(rounds, Parallel(n_jobs, return_as="generator")(fits), strict=True)
+
+
 def _accepts(problem: _Problem, truth: Array) -> bool:
     """Whether scikit-learn takes these options and columns, which a fit to two rows shows."""
     rows = np.array([0, len(problem.y_train) - 1])
@@ -157,6 +161,21 @@ def _run_compiled(
     return left
 
 
+def _solved(
+    problem: _Problem,
+    linear: LinearRounds,
+    draws: Iterator[Array],
+    truth: Array,
+    advance: Callable[[int], object],
+) -> Iterator[Array]:
+    """Each round in turn, by the compiled loop or else by a real fit."""
+    for index, rows in enumerate(draws):
+        found = np.empty(linear.shape)
+        found = found if linear.predict(rows, found) else _refit(problem, index, rows)
+        yield _checked(found, index, truth, SQUARED)
+        advance(1)
+
+
 @documented(
     **decomposition.PARAMETERS,
     estimator="Anything with `fit` and `predict`. It is cloned, and stays as it is.",
@@ -164,7 +183,10 @@ def _run_compiled(
     y_train="Their targets.",
     X_test="The features that every round predicts.",
     y_test="Their targets.",
-    num_rounds="How many bootstrap samples to fit.",
+    num_rounds="How many samples to fit.",
+    sampling='"bootstrap" asks how fits vary about this training set. "disjoint" splits it into '
+    "parts, and asks how fits of that smaller size vary between independent training sets.",
+    num_parts='For "disjoint": by default 2 for "mse", and 5 for the vote of "0-1_loss".',
     random_seed="An integer that fixes the samples, and each `random_state` that is unset.",
     n_jobs="How many fits joblib runs at once. The result does not depend on it.",
 )
@@ -178,14 +200,16 @@ def bias_variance_decomp(
     num_rounds: int = 200,
     random_seed: int | None = None,
     *,
+    sampling: str = "bootstrap",
+    num_parts: int | None = None,
     n_jobs: int | None = None,
     noise_variance: Any = None,
     **fit_params: Any,
 ) -> BiasVariance:
-    """Refit on bootstrap samples, and split the mean test loss into bias and variance.
+    """Refit on samples of the rows, and split the mean test loss into bias and variance.
 
-    It gives mlxtend's values for the same seed. Other keywords go to `fit`, and `sample_weight`
-    is resampled with the rows. `LinearRegression` and `Ridge`, alone or after
+    The bootstrap gives mlxtend's values for the same seed. Other keywords go to `fit`, and
+    `sample_weight` is resampled with the rows. `LinearRegression` and `Ridge`, alone or after
     `PolynomialFeatures`, run in compiled code wherever that equals refitting.
 
     Examples
@@ -218,22 +242,34 @@ def bias_variance_decomp(
     problem = _Problem(
         estimator, indexable(X_train), targets, indexable(X_test), fit_params, entropy
     )
-    state = Moments(truth) if loss == SQUARED else Votes(truth, "y_test")
+    check_choice("sampling", sampling, ("bootstrap", "disjoint"))
+    if sampling == "disjoint":
+        parts = _PARTS[loss] if num_parts is None else num_parts
+        parts = check_integer("num_parts", parts, 2, rows)
+        rounds = math.ceil(rounds / parts) * parts
+    elif num_parts is not None:
+        refuse_option("num_parts", num_parts, 'left out unless sampling="disjoint"')
     with progress(rounds, "rounds") as advance:
-        left = set(range(rounds))
-        if isinstance(state, Moments) and is_linear(estimator):
-            linear = _accepts(problem, truth) and linear_rounds(
-                estimator, X_train, targets, X_test, fit_params
-            )
-            left = _run_compiled(linear, entropy, rounds, state, advance) if linear else left
-        if left:
-            draws = enumerate(_draws(entropy, rows, rounds))
-            fits = (
-                delayed(_refit)(problem, index, drawn[0]) for index, drawn in draws if index in left
-            )
-            for index, predictions in zip(
-                sorted(left), Parallel(n_jobs, return_as="generator")(fits), strict=True
-            ):
-                state.add(_checked(predictions, index, truth, loss))
+
+        def predictions(left: Iterable[int], draws: Iterator[Array]) -> Iterator[Array]:
+            for index, found in _refitted(problem, sorted(left), draws, n_jobs):
+                yield _checked(found, index, truth, loss)
                 advance(1)
+
+        linear = None
+        if loss == SQUARED and is_linear(estimator) and _accepts(problem, truth):
+            linear = linear_rounds(estimator, X_train, targets, X_test, fit_params)
+        if sampling == "disjoint":
+            sets = _disjoint_sets(entropy, rows, rounds // parts, parts)
+            fits = predictions(range(rounds), sets)
+            fits = fits if linear is None else _solved(problem, linear, sets, truth, advance)
+            return decomposition.concluded(_over_splits(fits, truth, loss, parts), noise)
+        state = Moments(truth) if loss == SQUARED else Votes(truth, "y_test")
+        left = set(range(rounds))
+        if linear is not None and isinstance(state, Moments):
+            left = _run_compiled(linear, entropy, rounds, state, advance)
+        for each in (
+            predictions(left, (own[0] for own in _draws(entropy, rows, rounds))) if left else ()
+        ):
+            state.add(each)
     return decomposition.concluded(state.terms(), noise)

@@ -1,5 +1,6 @@
 """The tables that `bootstrap` and `compare` return."""
 
+import math
 from typing import Any
 
 from fastmetrics.basics import Array
@@ -18,12 +19,17 @@ def format_interval(value: float, low: float, high: float) -> str:
     return f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
 
 
-def format_pvalue(value: float) -> str:
+def format_pvalue(record: dict[str, Any], key: str) -> str:
+    """A small p that can go no lower is shown as a bound."""
+    value, floor = record[key], record["pvalue_floor"]
+    if value <= floor < 0.05:
+        digits = max(4, 1 - math.floor(math.log10(floor)))
+        return f"<{math.ceil(floor * 10**digits) / 10**digits:.{digits}f}"
     return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
 
 
 class Intervals(Results):
-    """`Results` with an interval for each value."""
+    """`Results` with an interval for each value. `thin` marks the groups with too little data."""
 
     def __init__(
         self,
@@ -32,10 +38,11 @@ class Intervals(Results):
         resampled: list[Array],
         confidence_level: float,
         design: dict[str, Any],
+        thin: list[bool],
     ) -> None:
         super().__init__(layout, columns)
         self._resampled, self.confidence_level = resampled, confidence_level
-        self.n_resamples, self.design = resampled[0].shape[2], design
+        self.n_resamples, self.design, self.thin = resampled[0].shape[2], design, thin
 
     def replicates(self, metric: Any, *, model: Any = UNSET, group: Any = UNSET) -> Array:
         """The metric in each resample, NaN where it was undefined. Any classes are columns."""
@@ -63,10 +70,12 @@ class Comparisons(Records):
 
     `to_records()` gives dictionaries with the keys ``metric``, ``model``, ``other``,
     ``difference`` (model minus other), ``low``, ``high``, ``standard_error``, ``pvalue``,
-    ``pvalue_adjusted``, ``n``, ``n_undefined`` and ``note``; ``group`` when there are groups; and
-    ``class`` when a metric has values by class, each of which then has its own records.
-    `to_pandas()` gives the same as a frame. `results` has each model's own intervals, from the
-    same resamples.
+    ``pvalue_adjusted``, ``pvalue_floor`` (the least that either could be), ``n``, ``n_undefined``
+    and ``note``; ``group`` when there are groups; and ``class`` when a metric has values by class,
+    each of which then has its own records. `to_pandas()` gives the same as a frame.
+
+    `results` has each model's own intervals, from the same resamples. Its records gain
+    ``tied_with_best``, which is None where the data can't support a verdict.
 
     Examples
     --------
@@ -91,14 +100,14 @@ class Comparisons(Records):
             [
                 *("" if record[key] is None else printable(record[key]) for key in keys),
                 format_interval(record["difference"], record["low"], record["high"]),
-                *(format_pvalue(record[key]) for key in ("pvalue", "pvalue_adjusted")),
+                *(format_pvalue(record, key) for key in ("pvalue", "pvalue_adjusted")),
             ]
             for record in self._records[:SHOWN_ROWS]
         ]
         notes = omitted(len(self._records)) + footnotes(self._records)
         return (
             self.results._display()[0],
-            [*keys, "difference", "p", "Holm p"],
+            [*keys, "difference", "p", "adjusted p"],
             rows,
             len(keys),
             notes,

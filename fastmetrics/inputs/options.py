@@ -8,6 +8,8 @@ import numpy as np
 
 from fastmetrics.errors import InvalidArgumentError
 
+MAX_RESAMPLES = 1_000_000
+
 
 def refuse_option(name: str, value: Any, wanted: str) -> NoReturn:
     raise InvalidArgumentError(f"{name} is {value!r}, but must be {wanted}.")
@@ -48,3 +50,9 @@ def check_integer(name: str, value: Any, low: int, high: float = math.inf) -> in
 def check_pos_label(value: Any) -> None:
     if value is not None and not isinstance(value, (int, str, numbers.Real, np.bool_)):
         refuse_option("pos_label", value, "one label: a number, a string or a boolean")
+
+
+def check_level(confidence_level: Any) -> float:
+    if check_number("confidence_level", confidence_level, 0, 1, exclusive=True) == 1:
+        refuse_option("confidence_level", confidence_level, "below 1")
+    return float(confidence_level)

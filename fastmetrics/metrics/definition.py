@@ -48,7 +48,8 @@ class Plan:
     """A metric with its options set: the states that it needs, and the formula over them.
 
     `range` and `takes` overrule the metric's own. If the value is a plain proportion, `trials` is
-    the formula of its denominator. `names` are those of the first two arguments.
+    the formula of its denominator. If noise inflates it, ``inflation(resampled, whole)`` says by
+    how much at most, in each resample of its one state. `names` are those of the two arguments.
     """
 
     def __init__(
@@ -59,9 +60,10 @@ class Plan:
         range: Range | None = None,
         takes: Takes | None = None,
         trials: Callable[..., Any] | None = None,
+        inflation: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         self.formula, self.states, self.names = formula, states, names
-        self.range, self.takes, self.trials = range, takes, trials
+        self.range, self.takes, self.trials, self.inflation = range, takes, trials, inflation
 
     def run(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         if type(y_pred) is not np.ndarray:
@@ -120,6 +122,7 @@ class Metric(NamedTuple):
     range: Range
     monotone: bool  # it never gets worse with more true positives, or fewer false ones
     cut: str | None  # the option that "@" sets in its name
+    basis: str | None = None  # the mean loss of which it is only a rescaling
 
     def plan(self, **options: Any) -> Plan:
         return self.function(_NO_DATA, None, **options)
@@ -139,6 +142,7 @@ def metric(
     variants: Mapping[str, Mapping[str, Any]] | None = None,
     short: Mapping[str, Mapping[str, Any]] | None = None,
     cut: str | None = None,
+    basis: str | None = None,
     **parameters: Any,
 ) -> Callable[[_Function], _Function]:
     """Register a function that runs a `Plan`, and return it as it is.
@@ -149,7 +153,8 @@ def metric(
     """
 
     def register(function: _Function) -> _Function:
-        name, entry = function.__name__, Metric(function, takes, better, range, monotone, cut)
+        name = function.__name__
+        entry = Metric(function, takes, better, range, monotone, cut, basis)
         SHORT_NAMES.update((key, (entry, options)) for key, options in (short or {}).items())
         METRICS[name], METRIC_NAMES[name] = entry, (entry, {})
         stem = (

@@ -89,7 +89,7 @@ def _explained(of_variance: bool, multioutput: Any, force_finite: bool) -> Plan:
     return Plan(variance, SCATTER, _RESIDUALS) if of_variance else Plan(r2, SCATTER)
 
 
-@metric(VALUES, HIGHER, UP_TO_ONE)
+@metric(VALUES, HIGHER, UP_TO_ONE, basis="mean_squared_error")
 def r2_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -141,7 +141,7 @@ def _relative(squared: bool, multioutput: Any) -> Plan:
     )
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, basis="mean_squared_error")
 def relative_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -161,7 +161,7 @@ def relative_squared_error(
     return _relative(True, multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, basis="mean_absolute_error")
 def relative_absolute_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -189,7 +189,7 @@ def _d2_tweedie(power: float) -> Plan:
     return Plan(lambda both: d2(both[0].loss, both[1], both[0].rows), SumsBesideMean(loss))
 
 
-@metric(VALUES, HIGHER, UP_TO_ONE)
+@metric(VALUES, HIGHER, UP_TO_ONE, basis="mean_tweedie_deviance")
 def d2_tweedie_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -221,7 +221,7 @@ def _d2_pinball(alpha: float, multioutput: Any) -> Plan:
     return Plan(formula, Sums(loss), QuantileLoss(loss.parameter))
 
 
-@metric(VALUES, HIGHER, UP_TO_ONE)
+@metric(VALUES, HIGHER, UP_TO_ONE, basis="mean_pinball_loss")
 def d2_pinball_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -242,7 +242,7 @@ def d2_pinball_score(
     return _d2_pinball(alpha, multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, HIGHER, UP_TO_ONE)
+@metric(VALUES, HIGHER, UP_TO_ONE, basis="mean_absolute_error")
 def d2_absolute_error_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,

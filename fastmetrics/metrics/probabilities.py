@@ -216,7 +216,7 @@ def _perplexity(labels: Any) -> Plan:
     return Plan(formula, *_log_loss(labels, True, False).states, names=_NAMES)
 
 
-@metric(PROBABILITIES, LOWER, (1.0, math.inf), **_COLUMNS)
+@metric(PROBABILITIES, LOWER, (1.0, math.inf), basis="log_loss", **_COLUMNS)
 def perplexity(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -236,7 +236,7 @@ def perplexity(
     return _perplexity(labels).run(y_true, y_proba, sample_weight)
 
 
-@metric(PROBABILITIES, HIGHER, UP_TO_ONE, **_COLUMNS, **_OLD_NAME)
+@metric(PROBABILITIES, HIGHER, UP_TO_ONE, basis="log_loss", **_COLUMNS, **_OLD_NAME)
 def d2_log_loss_score(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -337,7 +337,7 @@ def brier_score_loss(
     return _brier(labels, pos_label, scale_by_half, False).run(y_true, y_proba, sample_weight)
 
 
-@metric(PROBABILITIES, HIGHER, UP_TO_ONE, **_COLUMNS, **_POSITIVE)
+@metric(PROBABILITIES, HIGHER, UP_TO_ONE, basis="brier_score_loss", **_COLUMNS, **_POSITIVE)
 def d2_brier_score(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -365,6 +365,14 @@ def _calibration_error(bins: Array) -> Values:
     return total(abs(bins[..., 0])) / weight
 
 
+def _noise_in_bins(resampled: Array, whole: Array) -> Values:
+    """A bin whose gap may really be zero adds all its noise, whichever way that goes."""
+    gaps, true_gaps = (bins[..., 0] / total(bins[..., 1])[..., None] for bins in (resampled, whole))
+    noise = gaps - true_gaps
+    is_clear = true_gaps * true_gaps > 9 * np.nanmean(noise * noise, axis=0)
+    return total(np.where(is_clear, np.sign(true_gaps) * noise, abs(noise)))
+
+
 @cached_plan
 def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
     rule = Scoring(
@@ -375,7 +383,7 @@ def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
         scans=BinnedGaps.scans,
     )
     state = BinnedGaps(rule, check_integer("n_bins", n_bins, 1, MAX_BINS))
-    return Plan(_calibration_error, state, names=_NAMES)
+    return Plan(_calibration_error, state, names=_NAMES, inflation=_noise_in_bins)
 
 
 @metric(

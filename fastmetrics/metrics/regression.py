@@ -97,7 +97,7 @@ def mean_squared_error(
     return _mse(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, LOWER, FROM_ZERO, short={"rmse": {}})
+@metric(VALUES, LOWER, FROM_ZERO, short={"rmse": {}}, basis="mean_squared_error")
 def root_mean_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -171,7 +171,7 @@ def mean_squared_log_error(
     return _msle(multioutput).run(y_true, y_pred, sample_weight)
 
 
-@metric(VALUES, LOWER, FROM_ZERO)
+@metric(VALUES, LOWER, FROM_ZERO, basis="mean_squared_log_error")
 def root_mean_squared_log_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,

@@ -1,5 +1,6 @@
 """What a report says, apart from any format."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -98,14 +99,6 @@ class Report:
 
     def _marked(self, records: list[Record]) -> list[Record]:
         """With `standing`: the best on each metric, and those that can't be told from it."""
-        level = 1 - getattr(self.main, "confidence_level", 0.95)
-        apart = {
-            (record["metric"], frozenset((record["model"], record["other"]))): record[
-                "pvalue_adjusted"
-            ]
-            <= level
-            for record in self.comparisons or ()
-        }
         marked: list[Record] = [record | {"standing": None} for record in records]
         for metric in self.main.layout.metrics:
             rivals = [r for r in marked if r["metric"] == metric.name and _is_defined(r)]
@@ -114,10 +107,7 @@ class Report:
                 for record in rivals:
                     if record["value"] == best["value"]:
                         record["standing"] = BEST
-                    elif (
-                        apart.get((metric.name, frozenset((record["model"], best["model"]))))
-                        is False
-                    ):
+                    elif record.get("tied_with_best"):
                         record["standing"] = TIED
         return marked
 
@@ -126,13 +116,9 @@ class Report:
 
     def segment_records(self) -> list[Record]:
         records = [] if self.segments is None else self.segments.to_records()
-        thin = {
-            record["group"]
-            for record in records
-            if record["n"] < THIN_ROWS
-            or "Only " in (record.get("note") or "")
-            or np.any(record.get("n_undefined"))
-        }
+        thin = {r["group"] for r in records if r["n"] < THIN_ROWS or np.any(r.get("n_undefined"))}
+        if isinstance(self.segments, Intervals):
+            thin.update(itertools.compress(self.segments.groups or (), self.segments.thin))
         return [record | {"thin": record["group"] in thin} for record in records]
 
     def _leaderboard(self) -> Table:
@@ -153,7 +139,7 @@ class Report:
         level = 1 - getattr(main, "confidence_level", 0.95)
         meanings = {
             BEST: "best",
-            TIED: f"can't be told from the best (Holm-adjusted p above {level:.2g})",
+            TIED: f"can't be told from the best (adjusted p above {level:.2g})",
         }
         marks = {
             mark: text
@@ -176,13 +162,18 @@ class Report:
             [
                 *(_text("" if record[key] is None else record[key]) for key in keys),
                 _estimate(record, "difference"),
-                *(Cell(format_pvalue(record[key])) for key in ("pvalue", "pvalue_adjusted")),
+                *(Cell(format_pvalue(record, key)) for key in ("pvalue", "pvalue_adjusted")),
             ]
             for record in records
         ]
         notes = ["The difference is model minus other, on shared resamples.", *footnotes(records)]
         return Table(
-            "Paired comparisons", [*keys, "difference", "p", "Holm p"], rows, len(keys), notes, {}
+            "Paired comparisons",
+            [*keys, "difference", "p", "adjusted p"],
+            rows,
+            len(keys),
+            notes,
+            {},
         )
 
     def _segments(self, segments: Results) -> Table:

@@ -125,8 +125,9 @@ class QuantileLoss(FromRows):
         return _loss_from(batch, y, terms.pinball, self.alpha, best)
 
     def resampler(self, batch: Batch, sample: Sample) -> Resampler:
-        rows, outputs = (sample.weights, sample.units), by_output(sample.take(batch.values()[0]))
-        bests = [lanes.quantiles(y, *rows, self.alpha) for y in outputs]
+        rows = sample.weights, sample.units.codes
+        outputs = by_output(sample.take(batch.values()[0]))
+        bests = [lanes.quantiles(y, sample.weights, sample.units, self.alpha) for y in outputs]
         return lambda table: np.column_stack(
             [
                 lanes.pinball_losses(y, *rows, table, best(table), self.alpha)
@@ -162,7 +163,9 @@ class AbsoluteBesideMean(FromRows):
         def resample(table: Array) -> Any:
             totals = errors(table)
             halves = [
-                lanes.pinball_losses(y - origin, sample.weights, sample.units, table, means, 0.5)
+                lanes.pinball_losses(
+                    y - origin, sample.weights, sample.units.codes, table, means, 0.5
+                )
                 for y, origin, means in zip(
                     outputs,
                     totals.origin[0],

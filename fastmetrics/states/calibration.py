@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines import cpu
+from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.engines.cpu.scans import Scan
 from fastmetrics.engines.cpu.sums import bins_of
@@ -77,7 +79,9 @@ class BinnedGaps(State):
 
     def resampler(self, batch: Batch, sample: Sample) -> Resampler:
         outcomes, probabilities = map(sample.take, batch.once(self, lambda: self.forecasts(batch)))
-        values = np.column_stack(
-            (outcomes - probabilities.astype(np.float64), np.ones(len(outcomes)))
-        )
-        return sample.sums(values, self.bins_of(probabilities), self.bins)
+        if sample.shrinks_to(self.bins):
+            gaps = cpu.sum_gaps(outcomes, probabilities, sample.weights, sample.units, self.bins)
+            return lanes.cell_sums(refuse_rewritten() if gaps is None else gaps)
+        weights = np.ones(len(outcomes)) if sample.weights is None else sample.weights
+        values = np.column_stack((weights * (outcomes - probabilities.astype(np.float64)), weights))
+        return lanes.sums(values, sample.units.codes, self.bins_of(probabilities), self.bins)

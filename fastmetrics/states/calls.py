@@ -53,7 +53,7 @@ class Called(State):
 
         def call(counts: Array) -> Any:
             checkpoint()
-            rows = own.repeat(counts[sample.units])
+            rows = own.repeat(counts[sample.units.codes])
             return self._call(batch, rows) if len(rows) else math.nan
 
         return lambda frequencies: [call(counts) for counts in frequencies.T]

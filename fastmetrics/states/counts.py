@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastmetrics.basics import Array, Values
+from fastmetrics.engines import cpu
 from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.counts import fits_densely
 from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.engines.devices import ARRAYS
+from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.arrays import refuse_rewritten, require_summable
 from fastmetrics.inputs.batch import Batch, Scoring
 from fastmetrics.inputs.classes import Encoded, encode_together, take_rows
@@ -75,11 +77,15 @@ def _count_marks(batch: Batch, truth: Any, predicted: Any) -> Tally:
     return Tally(np.arange(labels), entries.summed(), matches)
 
 
-def count_in_place(batch: Batch, truth: Any, predicted: Any, square: bool) -> Tally | None:
+def count_in_place(
+    batch: Batch, truth: Any, predicted: Any, square: bool, groups: Groups | None = None
+) -> Tally | None:
     """Whole numbers in a narrow range need no encoding."""
     if not (isinstance(truth, ARRAYS) and isinstance(predicted, ARRAYS)):
         return None
-    found = batch.engine.count_labels(truth, predicted, batch.weights, batch.groups, square)
+    found = batch.engine.count_labels(
+        truth, predicted, batch.weights, groups or batch.groups, square
+    )
     if found is None or truth.dtype.kind == predicted.dtype.kind == "i":
         return found and tuple.__new__(Tally, (*found, None))
     # In the inputs' own type, so that a report shows True or 1.0 as it was given.
@@ -169,21 +175,38 @@ class ClassCounts(State):
         return None if _is_matrix(truth) else truth.astype(np.int64) * len(classes) + predicted
 
     def resampler(self, batch: Batch, sample: Sample) -> Resampler:
+        truth, predicted = self.pair(batch)
+        is_whole = isinstance(sample.rows, slice) and sample.shrinks_to(256)
+        if is_whole and type(truth) is type(predicted) is np.ndarray and truth.ndim == 1:
+            tally = count_in_place(batch, truth, predicted, False, sample.units)
+            if tally is not None and isinstance(tally.cells, np.ndarray):
+                count = lanes.cell_sums(tally.cells)
+                return lambda table: Margins(tally.classes, count(table))
         classes, *pair = self._codes(batch)
-        (truth, predicted), matches = map(sample.take, pair), None
-        if _is_matrix(truth):
+        truth, predicted = map(sample.take, pair)
+        if not _is_matrix(truth):
+            count = resampled_cells(truth, predicted, sample, len(classes), False)
+            return lambda table: Margins(classes, count(table))
+        if sample.shrinks_to(1) and fits_densely(4 * sample.units.count * len(classes), truth.size):
+            by_unit = cpu.count_marks(truth, predicted, sample.weights, sample.units)
+            count, matches = map(lanes.cell_sums, by_unit)
+        else:
             wrong = margins_by_row(batch, truth, predicted)[1:].any(axis=0)
-            matches = lanes.sums(sample.weights, sample.units, wrong, 2)
-        count = resampled_cells(truth, predicted, sample, len(classes), False)
-        return lambda table: Margins(classes, count(table), matches and matches(table)[..., 0])
+            matches = lanes.sums(sample.weights, sample.units.codes, wrong, 2)
+            count = resampled_cells(truth, predicted, sample, len(classes), False)
+        return lambda table: Margins(classes, count(table), matches(table).reshape(-1, 2))
 
 
 def resampled_cells(
     truth: Any, predicted: Any, sample: Sample, width: int, square: bool
 ) -> Resampler:
+    height = width if square else 3
+    if not _is_matrix(truth) and sample.shrinks_to(height * width):
+        by_unit = cpu.count_codes(truth, predicted, sample.weights, sample.units, width, square)
+        return lanes.cell_sums(refuse_rewritten() if by_unit is None else by_unit)
     rows, row, column = _events(truth, predicted, square)
-    cells, height = row.astype(np.int64) * width + column, width if square else 3
-    add = lanes.sums(take_rows(sample.weights, rows), sample.units[rows], cells, height * width)
+    cells, units = row.astype(np.int64) * width + column, sample.units.codes[rows]
+    add = lanes.sums(take_rows(sample.weights, rows), units, cells, height * width)
     return lambda frequencies: add(frequencies).reshape(-1, height, width)
 
 

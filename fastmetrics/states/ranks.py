@@ -278,7 +278,11 @@ class Ranks(State):
         scored, folds = Scored(sample.take(truth), orderable(sample.take(scores))[0], by_label), []
         for index in range(count_rankings(scored, self.mode)):
             own = rankings_of(scored, self.mode, index, index + 1)
-            rows = own.by_entry(sample.weights), own.by_entry(sample.units)
+            rows = (
+                own.by_entry(sample.weights),
+                own.by_entry(sample.units.codes),
+                sample.units.count,
+            )
             folds.append(lanes.folds(own.scores, own.positive, *rows, self.statistics))
         return lambda table: self._finished(
             np.stack([f(table) for f in folds], axis=1), form, table.shape[1]

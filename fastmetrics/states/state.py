@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array
-from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.groups import Groups
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import take_rows
 from fastmetrics.inputs.reading import Settings
@@ -24,16 +24,15 @@ class Sample(NamedTuple):
     """The `rows` of a batch that are resampled together, with the unit and weight of each."""
 
     rows: Array | slice
-    units: Array
+    units: Groups
     weights: Array | None
 
     def take(self, column: Any) -> Any:
         return take_rows(column, self.rows)
 
-    def sums(self, values: Array, cells: Array | None = None, size: int = 1) -> Resampler:
-        """Weighs (rows, fields) `values`, and sums them as (lanes, size, fields)."""
-        weighted = values if self.weights is None else values * self.weights[:, None]
-        return lanes.sums(weighted, self.units, cells, size)
+    def shrinks_to(self, cells: int) -> bool:
+        """Whether so many cells for each unit are fewer than the rows."""
+        return self.units.count * cells < len(self.units.codes)
 
 
 class State:

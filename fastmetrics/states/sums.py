@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.basics import Array, Values
-from fastmetrics.engines import terms
+from fastmetrics.engines import cpu, terms
+from fastmetrics.engines.cpu import lanes
 from fastmetrics.engines.cpu.kernels.sums import (
     FIELDS,
     FIRST,
@@ -21,7 +22,7 @@ from fastmetrics.engines.cpu.kernels.sums import (
     WEIGHT,
 )
 from fastmetrics.engines.cpu.lanes import Resampler
-from fastmetrics.engines.cpu.sums import merge_sums, term_values
+from fastmetrics.engines.cpu.sums import merge_sums
 from fastmetrics.engines.cpu.sums import trapezoids as trapezoids
 from fastmetrics.engines.terms import Loss, RowTerm
 from fastmetrics.inputs.arrays import net_weight, require_summable
@@ -140,14 +141,19 @@ class Sums(State):
         return lambda frequencies: self.finish(parts(frequencies))
 
     def _resampled(self, y: Array, p: Array | None, loss: Loss, sample: Sample) -> Resampler:
-        columns = [np.ones((len(y), 1)), term_values(y, p, loss.term, loss.parameter)]
+        by_unit = cpu.sum_terms(
+            y, p, sample.weights, sample.units, loss.term, self.moments, loss.parameter
+        )
+        own = Totals.of(by_unit)
+        columns = [own.weight[:, :1], own.loss]
         origin: Values = 0.0
         if self.moments is not None:
-            values = term_values(y, p, self.moments, loss.parameter)
-            weighs = sample.weights is not None and sample.weights.any()
-            origin = np.average(values, axis=0, weights=sample.weights if weighs else None)
-            columns += [offsets := values - origin, offsets * offsets]
-        add, fields = sample.sums(np.hstack(columns)), (LOSS, FIRST, SECOND)[: len(columns) - 1]
+            origin = merge_sums(by_unit)[:, ORIGIN]
+            step = np.where(own.weight != 0, own.origin - origin, 0.0)
+            moved = own.first + own.weight * step
+            columns += [moved, own.second + step * (own.first + moved)]
+        add = lanes.sums(np.hstack(columns), np.arange(len(by_unit)))
+        fields = (LOSS, FIRST, SECOND)[: len(columns) - 1]
 
         def resample(frequencies: Array) -> Array:
             sums = add(frequencies)[:, 0]
@@ -177,6 +183,11 @@ def _shifts(y: Array, p: Array, codes: Array | None, groups: int) -> Array:
     return np.where(abs(exponents) > _SAFE_EXPONENT, -exponents, 0)
 
 
+def _is_moderate(part: Array) -> bool:
+    sizes = np.maximum(np.sqrt(abs(part[..., SECOND])), abs(part[..., ORIGIN]))
+    return _SAFE_SQUARE**0.5 < sizes.min() <= sizes.max() < _SAFE_SQUARE**-0.5
+
+
 def _scaled(values: Array, shifts: Array) -> Array:
     with np.errstate(over="ignore"):
         return np.ldexp(values, shifts if values.ndim > 1 else shifts[..., 0], dtype=np.float64)
@@ -192,10 +203,8 @@ class ScaledSquares(Sums):
             size = abs(part.item(SECOND)) + (origin := part.item(ORIGIN)) * origin
             if _SAFE_SQUARE < size < 1 / _SAFE_SQUARE:
                 return part
-        else:
-            sizes = np.maximum(np.sqrt(abs(part[..., SECOND])), abs(part[..., ORIGIN]))
-            if _SAFE_SQUARE**0.5 < sizes.min() <= sizes.max() < _SAFE_SQUARE**-0.5:
-                return part
+        elif _is_moderate(part):
+            return part
         y, p, loss = self.source(batch, self.argument)
         if np.result_type(y, p, np.float32) == np.float32 or {y.dtype.kind, p.dtype.kind} <= {
             *"iub"
@@ -234,9 +243,9 @@ class ScaledSquares(Sums):
         return whole
 
     def _resampled(self, y: Array, p: Any, loss: Loss, sample: Sample) -> Resampler:
-        shifts = _shifts(y, p, None, 1)
-        if not shifts.any():
+        if _is_moderate(cpu.sum_terms(y, p, None, None, loss.term, self.moments)):
             return super()._resampled(y, p, loss, sample)
+        shifts = _shifts(y, p, None, 1)
         parts = super()._resampled(_scaled(y, shifts), _scaled(p, shifts), loss, sample)
         return lambda frequencies: (
             parts(frequencies) + shifts[..., None] * (np.arange(FIELDS) == SHIFT)

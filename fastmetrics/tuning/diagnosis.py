@@ -1,195 +1,111 @@
-"""Train and validation scores along a parameter or the training size."""
+"""Under- and overfitting, along a parameter or the training size."""
 
 import contextlib
+import functools
+import inspect
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
 
-from fastmetrics.basics import Array
 from fastmetrics.errors import InvalidArgumentError
-from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.evaluation.requests import Request
-from fastmetrics.inference.bootstrap import standard_error
-from fastmetrics.inference.refitting import FitError, all_rows, features, indexable, seeded_clone
-from fastmetrics.inference.replicates import entropy_from
+from fastmetrics.inference.draws import entropy_from
+from fastmetrics.inference.estimators import all_rows, indexable
 from fastmetrics.inputs.arrays import count_rows, flatten_column
-from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
-from fastmetrics.inputs.positives import resolve_positive
-from fastmetrics.inputs.reading import LABEL, SCORE
+from fastmetrics.metrics.definition import METRICS
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.policy import TablePolicy
-from fastmetrics.progress import progress
 from fastmetrics.tuning import verdicts
-from fastmetrics.tuning.splits import split_rows
-from fastmetrics.tuning.verdicts import Diagnosis, Score
+from fastmetrics.tuning.folds import Judge, Run, Validation, fit, fit_all, scoring_for
+from fastmetrics.tuning.splits import smaller_splits, split_rows
+from fastmetrics.tuning.verdicts import Diagnosis, Evidence
 
-SMALL_FOLD = 10
-_SHARES_OF_ROWS = (0.1, 0.25, 0.5, 0.75, 1.0)
-_Split = tuple[Array, Array]
-
-
-class _Scoring(NamedTuple):
-    metric: Any
-    methods: tuple[str, ...]
-    classes: Array | None
-    options: dict[str, Any]  # for `evaluate`
-    ranks: bool = False  # whether the metric compares scores across rows
-
-    def respond(self, model: Any, X: Any) -> Array:
-        """The model's predictions; scores have a column for each class of the whole data."""
-        method = next((name for name in self.methods if hasattr(model, name)), self.methods[0])
-        response = getattr(model, method)(X)
-        if method != "predict" and isinstance(response, list):  # a matrix for each label
-            return np.column_stack(
-                [
-                    each[:, -1] if own[-1] else 0 * each[:, 0]
-                    for each, own in zip(response, model.classes_, strict=True)
-                ]
-            )
-        response = np.asarray(response)
-        if method == "predict" or self.classes is None:
-            return response
-        if response.ndim == 1 and len(self.classes) == 2:
-            return response if self.options["pos_label"] == model.classes_[-1] else -response
-        response = np.column_stack((-response, response)) if response.ndim == 1 else response
-        full = np.zeros((len(response), len(self.classes)))
-        if method == "decision_function":
-            full += response.min() - 1
-        full[:, self.classes.searchsorted(model.classes_)] = response
-        return full
-
-    def score(self, y: Array, response: Array) -> float:
-        with TablePolicy():
-            (record,) = evaluate(y, response, self.metric, **self.options)
-        if not isinstance(record["value"], float):
-            raise InvalidArgumentError("metric must give a single number.")
-        return record["value"]
+_SHUFFLES = 8
+_TREES, _ROWS_A_TREE, _MANY_FEATURES = 64, 20_000, 100
 
 
-def _scoring(request: Request, estimator: Any, y: Array) -> _Scoring:
-    _, kind, methods = request.takes
-    if kind != SCORE or y.ndim > 1:
-        labels = kind == LABEL and y.ndim == 1
-        return _Scoring(request.metric, methods, None, {"kind": kind} if labels else {})
-    classes = encode(y, "y").classes
-    options = {
-        "labels": classes,
-        "kind": kind,
-        "pos_label": request.options.get("pos_label"),
-    }
-    if len(classes) == 2:
-        # Either class serves the other metrics on scores alike, but precision is about one.
-        if options["pos_label"] is None and request.identity[0] != "average_precision_score":
-            options["pos_label"] = classes.tolist()[1]
-        options["pos_label"] = resolve_positive(classes, options["pos_label"])
-    return _Scoring(request.metric, methods, classes, options, request.plan.states[0].ranks_scores)
+def _basis(request: Request) -> Request:
+    """R² and RMSE are both judged as MSE, so that the choice between them changes no verdict."""
+    if request.definition is None or request.definition.basis is None:
+        return request
+    function = METRICS[request.definition.basis].function
+    known = inspect.signature(function).parameters
+    options = {key: value for key, value in request.options.items() if key in known}
+    if str(options.get("multioutput")) == "variance_weighted":  # as plain MSE weighs them
+        del options["multioutput"]
+    return Request(functools.partial(function, **options))
 
 
-class _Fit(NamedTuple):
-    train: float
-    response: Array  # for the test rows
-    standing: Array | None  # of a binary score among the fold's training scores
+def _forest(estimator: Any, X: Any, rows: int) -> Any:
+    """It takes numbers as they are, and anything else through the estimator's own pipeline."""
+    kind = ExtraTreesClassifier if is_classifier(estimator) else ExtraTreesRegressor
+    forest = kind(_TREES, min_samples_leaf=3, max_features="sqrt")
+    if rows > _ROWS_A_TREE:
+        forest.set_params(bootstrap=True, max_samples=_ROWS_A_TREE)
+    with contextlib.suppress(ValueError, TypeError):
+        width = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan").shape[1]
+        return forest if width > _MANY_FEATURES else forest.set_params(max_features=0.7)
+    steps = estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
+    return Pipeline([*steps, ("flexible model", forest)])
 
 
-def _fit(model: Any, X: Any, y: Array, split: _Split, scoring: _Scoring, where: str) -> _Fit:
-    train = split[0]
-    try:
-        model.fit(features(model, X, train, train), y[train])
-        responses = [scoring.respond(model, features(model, X, rows, train)) for rows in split]
-    except Exception as error:
-        raise FitError(f"The fit at {where} failed with {type(error).__name__}: {error}") from error
-    standing: Any = None
-    if scoring.ranks and scoring.classes is not None and len(scoring.classes) == 2:
-        column = scoring.classes.tolist().index(scoring.options["pos_label"])
-        known, new = (each if each.ndim == 1 else each[:, column] for each in responses)
-        standing = sum(np.sort(known).searchsorted(new, side) for side in ("left", "right")) / len(
-            known
-        )
-    return _Fit(scoring.score(y[train], responses[0]), responses[1], standing)
-
-
-class _Validation(NamedTuple):
-    """One setting's scores."""
-
-    train: float
-    by_fold: Array
-    response: Array  # for the test rows of all folds in turn
-    pooled: float
-    distortion: float  # how much of `pooled` is owed to the folds' different scales
-
-    def needs_pooling(self, sizes: Array) -> bool:
-        if np.isnan(self.by_fold).any():
-            return not math.isnan(self.pooled)
-        # A mean over rows comes to the same either way, so small folds do it no harm.
-        return sizes.min() < SMALL_FOLD and not np.isclose(
-            np.average(self.by_fold, weights=sizes), self.pooled, 1e-9, 0
-        )
-
-
-def _validated(
-    fits: Sequence[_Fit], y: Array, tests: list[Array], scoring: _Scoring
-) -> _Validation:
-    trains, responses, standings = zip(*fits, strict=True)
-    defined, response = [each for each in trains if not math.isnan(each)], np.concatenate(responses)
-    by_fold = np.array(
-        [scoring.score(y[rows], each) for rows, each in zip(tests, responses, strict=True)]
-    )
-    truth = y[np.concatenate(tests)]
-    pooled = scoring.score(truth, response)
-    levelled = pooled if standings[0] is None else scoring.score(truth, np.concatenate(standings))
-    train = float(np.mean(defined)) if defined else math.nan
-    return _Validation(train, by_fold, response, pooled, abs(pooled - levelled))
-
-
-def _summarised(
-    found: _Validation, pooled: bool, y: Array, rows: Array, scoring: _Scoring, rng: Any
-) -> Score:
-    folds = len(found.by_fold)
-    if pooled or folds == 1:
-        repeats = rows if len(np.unique(rows)) < len(rows) else None
-        error = standard_error(
-            y[rows], found.response, scoring.metric, repeats, rng, **scoring.options
-        )
-        return Score(found.train, found.pooled, error)
-    # Folds that share test rows carry no more information than disjoint ones of their size.
-    independent = min(folds, len(y) * folds / len(rows))
-    return Score(
-        found.train,
-        float(found.by_fold.mean()),
-        float(found.by_fold.std(ddof=1) / math.sqrt(independent)),
-    )
-
-
-def _smaller_splits(
-    splits: list[_Split], y: Array, stratify: bool, entropy: list[int]
-) -> Iterator[list[_Split]]:
-    """The splits with each share of their training rows, drawn at random within each class."""
-    rng, most = np.random.default_rng(entropy), min(len(train) for train, _ in splits)
-    codes = encode(y, "y").codes if stratify else np.zeros(len(y), int)
-    orders = []
-    for train, _ in splits:
-        shuffled, place = rng.permutation(train), np.empty(len(train))
-        for code in np.unique(codes[shuffled]):
-            own = codes[shuffled] == code
-            place[own] = np.arange(own.sum()) / own.sum()
-        orders.append(shuffled[np.argsort(place, kind="stable")])
-    least = min(max(SMALL_FOLD, 2 * len(np.unique(codes))), most)
-    for size in sorted({max(round(share * most), least) for share in _SHARES_OF_ROWS}):
-        yield [(order[:size], test) for order, (_, test) in zip(orders, splits, strict=True)]
-
-
-def _constant_score(estimator: Any, y: Array, splits: list[_Split], scoring: _Scoring) -> float:
+def _constant(estimator: Any, judge: Judge) -> Validation | None:
+    """Fitted to all the test rows, since a constant for each fold would rank them."""
     dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
-    rows = np.concatenate([test for _, test in splits])
+    rows = np.arange(len(judge.truth))
     with contextlib.suppress(ValueError):
-        return _fit(dummy, np.zeros((len(y), 1)), y, (rows, rows[:1]), scoring, "a constant")[0]
-    return math.nan
+        found = fit(dummy, np.zeros((len(rows), 1)), judge.truth, (rows, rows), [judge.scoring], "")
+        return judge.of_response(found.trains[0], found.response)
+    return None
+
+
+def _beats(
+    model: Validation | None, constant: Validation | None, judge: Judge, goal: verdicts.Goal
+) -> bool | None:
+    """It must also beat its own predictions, shuffled: random labels get an F1 above 0."""
+    if model is None or constant is None:
+        return None
+    rng, value = np.random.default_rng(0), judge.value(model)
+    shuffled = [
+        judge.scoring.score(judge.truth, rng.permutation(model.response)) for _ in range(_SHUFFLES)
+    ]
+    by_chance = goal.better_of(judge.value(constant), float(np.mean(shuffled)))
+    return verdicts.beats(value, by_chance, judge.error_between(model, constant), goal)
+
+
+def _evidence(
+    found: list[Validation],
+    flexible: Validation | None,
+    constant: Validation | None,
+    judge: Judge,
+    goal: verdicts.Goal,
+) -> Evidence:
+    scores = [judge.score(each) for each in found]
+    merits = goal.direction * np.array([score.validation for score in scores])
+    if np.isnan(merits).all():
+        raise ValueError("The metric is undefined on the validation rows at every setting.")
+    best = int(np.nanargmax(merits))
+    beats = _beats(found[best], constant, judge, goal)
+    of_flexible = math.nan if flexible is None else judge.value(flexible)
+    leads = goal.direction * of_flexible > merits[best]
+    leader = flexible if leads and flexible is not None else found[best]
+    return Evidence(
+        goal,
+        scores,
+        best,
+        constant=math.nan if constant is None else judge.value(constant),
+        flexible=of_flexible,
+        best_beats=beats,
+        flexible_beats=beats or _beats(flexible, constant, judge, goal),
+        error_from_leader=lambda index: judge.error_between(leader, found[index]),
+    )
 
 
 @documented(
@@ -201,6 +117,8 @@ def _constant_score(estimator: Any, y: Array, splits: list[_Split], scoring: _Sc
     groups="Keys of rows that must stay on one side of each split.",
     param_name="The parameter that sets the model's complexity. By default, training size varies.",
     param_range="Its settings, in order.",
+    flexible="A model with little bias, which shows how much of the error is noise. By default, "
+    "extremely randomised trees.",
     rng="The seed for folds, subsets and each `random_state` that is unset.",
     greater_is_better="Needed only for your own function as the metric.",
     n_jobs="How many fits joblib runs at once.",
@@ -215,15 +133,16 @@ def diagnose(
     groups: Any = None,
     param_name: str | None = None,
     param_range: Any = None,
+    flexible: Any = None,
     rng: Any = None,
     greater_is_better: bool | None = None,
     n_jobs: int | None = None,
 ) -> Diagnosis:
     """Call each setting "underfit", "good fit", "overfit" or "unclear", with evidence and remedies.
 
-    A setting within one standard error of the best validation score is a good fit. Otherwise, a
-    worse training score than the best setting's means underfit, and a better one overfit. Along
-    training size, errors are judged against those of a constant prediction.
+    It first asks whether anything beats a constant prediction. A more flexible model, on the same
+    folds, then tells bias from noise. Along a parameter, a setting within one standard error of the
+    best is a good fit; a worse training score than the best's means underfit, and a better overfit.
 
     Examples
     --------
@@ -242,61 +161,58 @@ def diagnose(
         raise InvalidArgumentError("param_name and param_range go together. Pass both, or neither.")
     X, y = indexable(X), flatten_column(to_array(y, "y"))
     count_rows(all_rows(X), y, "y", "X")
-    stratify, scoring = is_classifier(estimator) and y.ndim == 1, _scoring(request, estimator, y)
-    splits = split_rows(cv, X, y, groups, stratify, entropy)
+    basis, stratify = _basis(request), is_classifier(estimator) and y.ndim == 1
+    scorings = [scoring_for(request, y)]
+    scorings += [scorings[0]._replace(metric=basis.metric)] * (basis is not request)
+    splits, name = (
+        split_rows(cv, X, y, groups, stratify, entropy),
+        param_name or verdicts.TRAINING_ROWS,
+    )
     if param_name is None:
-        runs = [(estimator, own) for own in _smaller_splits(splits, y, stratify, entropy)]
-        settings = [len(own[0][0]) for _, own in runs]
+        smaller = list(smaller_splits(splits, y, stratify, entropy)) if splits else []
+        settings, fitted = [len(own[0][0]) for own in smaller], [(estimator, s) for s in smaller]
     else:
         settings = (
             param_range.tolist() if isinstance(param_range, np.ndarray) else list(param_range)
         )
-        runs = [(clone(estimator).set_params(**{param_name: each}), splits) for each in settings]
-    if not runs or not splits:
+        fitted = [(clone(estimator).set_params(**{param_name: each}), splits) for each in settings]
+    if not fitted or not splits:
         raise InvalidArgumentError("There is nothing to fit: param_range or cv is empty.")
-    name, tests = param_name or verdicts.TRAINING_ROWS, [test for _, test in splits]
-    jobs = (
-        delayed(_fit)(
-            seeded_clone(model, np.random.SeedSequence([*entropy, fold])),
-            X,
-            y,
-            split,
-            scoring,
-            f"{name}={setting!r}, fold {fold}",
-        )
-        for setting, (model, own) in zip(settings, runs, strict=True)
-        for fold, split in enumerate(own)
+    runs = [Run(*own, f"{name}={each!r}") for own, each in zip(fitted, settings, strict=True)]
+    judges = [Judge(each, y, splits, groups, entropy) for each in scorings]
+
+    def validated(runs: list[Run]) -> list[list[Validation]]:
+        """Each run's, by the metric as asked for and then as it is judged."""
+        return [
+            [judge.of_fits(fits, index) for index, judge in enumerate(judges)]
+            for fits in fit_all(runs, X, y, scorings, entropy, n_jobs)
+        ]
+
+    found = validated(runs)
+    reference: Sequence[Validation | None] = [None]
+    with contextlib.suppress(ValueError) if flexible is None else contextlib.nullcontext():
+        model = _forest(estimator, X, len(splits[0][0])) if flexible is None else flexible
+        (reference,) = validated([Run(model, splits, "the flexible model")])
+    for index, judge in enumerate(judges):
+        judge.pooled = any(judge.needs_pooling(each[index]) for each in found)
+    constants = [_constant(estimator, judge) for judge in judges]
+    direction = direction if basis is request else basis.direction
+    evidence = _evidence(
+        [each[-1] for each in found],
+        reference[-1],
+        constants[-1],
+        judges[-1],
+        verdicts.Goal(direction, basis.range[direction > 0]),
     )
-    found, fits = [], []
-    with progress(len(runs) * len(splits), "fits") as advance:
-        for fit in Parallel(n_jobs, return_as="generator")(jobs):
-            fits.append(fit)
-            advance(1)
-            if len(fits) == len(splits):
-                found.append(_validated(fits, y, tests, scoring))
-                fits = []
-    pooled = any(each.needs_pooling(np.array([len(test) for test in tests])) for each in found)
-    scores = [
-        _summarised(each, pooled, y, np.concatenate(tests), scoring, entropy) for each in found
-    ]
-    merits = direction * np.array([score.validation for score in scores])
-    if np.isnan(merits).all():
-        raise ValueError(f"{request.name} is undefined on the validation rows at every setting.")
-    best = int(np.nanargmax(merits))
-    if param_name is None:
-        constant, perfect = (
-            _constant_score(estimator, y, splits, scoring),
-            request.range[direction > 0],
-        )
-        judged = [verdicts.along_size(score, constant, perfect) for score in scores]
-    elif len(scores) == 1:
-        judged = [(verdicts.UNCLEAR, "One setting has nothing to be compared with.")]
-    else:
-        judged = [verdicts.along_complexity(score, scores[best], direction) for score in scores]
-    for index, (each, score) in enumerate(zip(found, scores, strict=True)):
-        if pooled and each.distortion > max(0.02, np.nan_to_num(score.standard_error)):
-            judged[index] = (
-                verdicts.UNCLEAR,
-                "The folds' scores are on different scales. Use larger folds.",
-            )
-    return Diagnosis((request.name, name), settings, scores, judged, best, direction, pooled)
+    judged = verdicts.judged(evidence, param_name is None)
+    for index, (each, score) in enumerate(zip(found, evidence.scores, strict=True)):
+        if judges[-1].pooled and each[-1].distortion > max(
+            0.02, np.nan_to_num(score.standard_error)
+        ):
+            judged[index] = verdicts.DISTORTED
+    shown = judges[0]
+    scores = evidence.scores if basis is request else [shown.score(each[0]) for each in found]
+    beside = (each and shown.value(each) for each in (constants[0], reference[0]))
+    return Diagnosis(
+        (request.name, name), settings, scores, judged, evidence, shown.pooled, *beside
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from fastmetrics.metrics.definition import LABELS
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.policy import TablePolicy
 from fastmetrics.states.ranks import Curve
+from fastmetrics.tuning.constraints import Constraints, rates
 from fastmetrics.tuning.splits import split_rows
 from fastmetrics.tuning.sweep import BLOCK_POINTS, binary_tables, on_tables, trace
 
@@ -27,34 +28,41 @@ _STRETCH = 256  # points that are bounded together
 _TIE = 1e-14  # values this close are equal but for rounding
 
 
-class BestThreshold(NamedTuple):
+class _Best(NamedTuple):
     threshold: float
     value: float
     held_out_value: float | None = None
 
 
+class BestThreshold(_Best):
+    """Unpacks as ``(threshold, value, held_out_value)``. The held-out rates also need `cv`."""
+
+    held_out_precision: float | None = None
+    held_out_recall: float | None = None
+    held_out_fpr: float | None = None
+
+    def __repr__(self) -> str:
+        fields = (f"{key}={value!r}" for key, value in (self._asdict() | vars(self)).items())
+        return f"BestThreshold({', '.join(fields)})"
+
+
 class _Goal(NamedTuple):
     value: Callable[[Array], Array]  # of (true, predicted, points) tables, the negative class first
     direction: int
-    floors: dict[str, float]
+    constraints: Constraints
     monotone: bool = True
 
     def merit(self, tps: Array, fps: Array, curve: Curve) -> Array:
-        """Higher is better. It is -inf where a floor is not met, and NaN where it is undefined."""
-        tables = binary_tables(tps, fps, curve)
+        """Higher is better. It is -inf outside the constraints, and NaN where it is undefined."""
         with TablePolicy(), np.errstate(all="ignore"):
-            merit = self.direction * self.value(tables)
-            for name, floor in self.floors.items():
-                merit[
-                    ~(tps / (tps + fps if name == "precision" else curve.tps[-1]) >= floor)
-                ] = -math.inf
+            merit = self.direction * self.value(binary_tables(tps, fps, curve))
+            merit[~self.constraints.are_met(tps, fps, curve)] = -math.inf
         return merit
 
 
 def _goal(
-    metric: Any, classes: Array, positive: Any, costs: tuple[Any, Any], floors: dict[str, Any]
+    metric: Any, classes: Array, positive: Any, costs: tuple[Any, Any], bounds: Constraints
 ) -> _Goal:
-    floors = {k: check_number(f"min_{k}", v, 0, 1) for k, v in floors.items() if v is not None}
     if costs != (None, None):
         if metric not in ("f1", "cost"):
             raise InvalidArgumentError("With costs, the metric is the mean cost. Leave metric out.")
@@ -63,7 +71,7 @@ def _goal(
             check_number(n, 1 if c is None else c, 0, 1e300)
             for n, c in zip(names, costs, strict=True)
         )
-        return _Goal(lambda t: (miss * t[1, 0] + alarm * t[0, 1]) / t.sum(axis=(0, 1)), -1, floors)
+        return _Goal(lambda t: (miss * t[1, 0] + alarm * t[0, 1]) / t.sum(axis=(0, 1)), -1, bounds)
     request = Request(metric, None, Settings(pos_label=positive))
     if (
         request.definition is None
@@ -80,7 +88,7 @@ def _goal(
     return _Goal(
         lambda t: on_tables(request.plan, t[order, order], classes),
         request.direction,
-        floors,
+        bounds,
         monotone,
     )
 
@@ -111,27 +119,33 @@ def _candidates(curve: Curve, goal: _Goal) -> Array:
     return kept[kept < points]
 
 
+def _refuse(curve: Curve, constraints: Constraints) -> NoReturn:
+    if not (wanted := constraints.wording()):
+        raise ValueError("The metric is undefined at every threshold. Both classes need weight.")
+    hint = ""
+    if constraints.confidence_level is not None:
+        hint = " Use more rows, or ask for less."
+    elif constraints.min_precision is not None:
+        highest = (curve.tps[1:] / (curve.tps[1:] + curve.fps[1:])).max()
+        hint = f" The highest precision at any is {highest:.4g}."
+    raise ValueError(f"No threshold gives {wanted}.{hint}")
+
+
 def _search(
-    positive: Array, scores: Array, weights: Array | None, goal: _Goal
+    positive: Array, scores: Array, weights: Array | None, asked: _Goal
 ) -> tuple[Any, float]:
     curve = trace(positive, scores, weights)
-    points = _candidates(curve, goal)
+    constraints, points = asked.constraints.assured(curve, positive, weights)
+    goal = asked._replace(constraints=constraints)
+    points = _candidates(curve, goal) if points is None else points
+    if not len(points):
+        _refuse(curve, asked.constraints)
     blocks = np.array_split(points, math.ceil(len(points) / BLOCK_POINTS))
     merits = np.concatenate(
         [goal.merit(curve.tps[block], curve.fps[block], curve) for block in blocks]
     )
     if not (usable := merits > -math.inf).any():
-        wanted = " and ".join(
-            f"{name} of at least {floor:g}" for name, floor in goal.floors.items()
-        )
-        if not wanted:
-            raise ValueError(
-                "The metric is undefined at every threshold. Both classes need weight."
-            )
-        highest = (curve.tps[1:] / (curve.tps[1:] + curve.fps[1:])).max()
-        raise ValueError(
-            f"No threshold gives {wanted}. The highest precision at any is {highest:.4g}."
-        )
+        _refuse(curve, asked.constraints)
     best = merits[usable].max()
     first = np.argmax(merits >= best - _TIE * abs(best))
     return curve.thresholds.item(points[first]), float(goal.direction * merits[first])
@@ -145,6 +159,9 @@ def _search(
     cost_fp="The cost of a false positive. A cost that is left out is 1.",
     min_precision="Consider only thresholds with at least this precision.",
     min_recall="Consider only thresholds with at least this recall.",
+    max_fpr="Consider only thresholds with at most this false positive rate.",
+    confidence_level="How sure to be that the constraints also hold on new data, such as 0.95. "
+    "Without it they hold on these rows, and fail on new ones about half the time.",
     cv="A number of stratified, shuffled folds, or a scikit-learn splitter.",
     groups="Keys for a splitter that keeps groups together.",
     rng="The seed for shuffling folds.",
@@ -160,6 +177,8 @@ def best_threshold(
     cost_fp: float | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
+    max_fpr: float | None = None,
+    confidence_level: float | None = None,
     cv: Any = None,
     groups: ArrayLike | None = None,
     rng: Any = None,
@@ -168,7 +187,8 @@ def best_threshold(
 
     The threshold is one of the scores, or infinity for predicting no positives. Of equally good
     ones it is the highest. Tuning flatters `value`; with `cv`, `held_out_value` scores each fold
-    at the threshold tuned on the other folds.
+    at the threshold tuned on the other folds, as do `held_out_precision`, `held_out_recall` and
+    `held_out_fpr`.
 
     Examples
     --------
@@ -194,9 +214,9 @@ def best_threshold(
     if pos_label is None:
         pos_label = getattr(metric, "keywords", {}).get("pos_label")
     label = resolve_positive(truth.classes, pos_label)
-    floors = {"precision": min_precision, "recall": min_recall}
+    bounds = Constraints(min_precision, min_recall, max_fpr, confidence_level).checked()
     goal, positive = (
-        _goal(metric, truth.classes, label, (cost_fn, cost_fp), floors),
+        _goal(metric, truth.classes, label, (cost_fn, cost_fp), bounds),
         truth.rows_of(label),
     )
     threshold, value = _search(positive, scores, weights, goal)
@@ -212,4 +232,7 @@ def best_threshold(
             2 * positive[test] + (scores[test] >= cut), take_rows(weights, test), 4
         )
     with TablePolicy(), np.errstate(all="ignore"):
-        return BestThreshold(threshold, value, goal.value(table.reshape(2, 2, 1)).item())
+        best = BestThreshold(threshold, value, goal.value(table.reshape(2, 2, 1)).item())
+        held_out = rates(table[3], table[1], table[2:].sum(), table[:2].sum())
+    vars(best).update((f"held_out_{name}", float(rate)) for name, rate in held_out.items())
+    return best

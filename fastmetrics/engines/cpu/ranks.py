@@ -206,13 +206,18 @@ def _sort_around_positives(scores: Array, positive: Array) -> SortedLists | None
     return SortedLists(keys, weights, np.array([0, 3 * zero + 1, len(keys)]))
 
 
-def sort_with_row_numbers(scores: Array, positive: Array) -> tuple[SortedLists, Array]:
-    """For finite scores. Each key's row number plus one rides along in place of a weight."""
-    numbers = np.empty(len(scores))
-    in_blocks(
-        lambda rows: np.copyto(numbers[rows], np.arange(rows.start, rows.stop) + 1), len(scores)
-    )
-    lists = sort_scores(scores, positive, numbers)
+def sort_carrying(
+    scores: Array, positive: Array, numbers: Array | None = None
+) -> tuple[SortedLists, Array]:
+    """For finite scores. Each row's number plus one, by default its place, rides as its weight."""
+    carried = np.empty(len(scores))
+
+    def write(rows: slice) -> None:
+        own = np.arange(rows.start, rows.stop) if numbers is None else numbers[rows]
+        np.add(own, 1.0, out=carried[rows])
+
+    in_blocks(write, len(scores))
+    lists = sort_scores(scores, positive, carried)
     if lists is None or lists.weights is None:
         raise ValueError("The scores changed during the call. Leave them as they are till it ends.")
     return lists, lists.weights
@@ -220,7 +225,7 @@ def sort_with_row_numbers(scores: Array, positive: Array) -> tuple[SortedLists, 
 
 def sorted_rows(scores: Array) -> Array:
     """Row numbers in descending order of score."""
-    return sort_with_row_numbers(scores, np.zeros(len(scores), bool))[1].astype(np.int64) - 1
+    return sort_carrying(scores, np.zeros(len(scores), bool))[1].astype(np.int64) - 1
 
 
 def within_rows(
