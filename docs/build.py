@@ -1,16 +1,24 @@
 """Writes the API reference, the notebooks' outputs and the README's picture."""
 
+import contextlib
 import inspect
 import re
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import fastmetrics as fm
+from docs.examples import with_outputs
 from fastmetrics.evaluation.evaluate import SHARED_PARAMETERS
 from fastmetrics.metrics.glossary import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
+PAGES, LOOPS = (
+    [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))],
+    ROOT / "docs/training-loops.md",
+)
+WITH_EXAMPLES = [p for p in PAGES if "```python" in p.read_text("utf-8") and p != LOOPS]
 SECTIONS = {
     "Metrics on labels": (
         "metrics.confusion",
@@ -20,15 +28,29 @@ SECTIONS = {
     ),
     "Metrics on scores": (
         "metrics.ranking",
+        "metrics.cuts",
         "metrics.curves",
+        "metrics.calibration",
         "metrics.probabilities",
         "tuning.sweep",
     ),
-    "Rankings within rows": ("metrics.lists",),
-    "Regression": ("metrics.regression", "metrics.explained", "metrics.criteria"),
+    "Rankings within rows": ("metrics.lists", "metrics.retrieval"),
+    "Your own metrics": ("metrics.own",),
+    "Regression": (
+        "metrics.regression",
+        "metrics.explained",
+        "metrics.correlations",
+        "metrics.criteria",
+    ),
     "Tables and streams": ("evaluation",),
     "Uncertainty": ("inference",),
-    "Search": ("tuning.scorers", "tuning.thresholds", "tuning.diagnosis", "tuning.verdicts"),
+    "Search": (
+        "tuning.scorers",
+        "tuning.boosters",
+        "tuning.thresholds",
+        "tuning.diagnosis",
+        "tuning.verdicts",
+    ),
     "Reports": ("report",),
     "Plots": ("plot",),
     "Runtime": ("engines", "precompile", "errors"),
@@ -89,6 +111,12 @@ def api_reference() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def refresh(pages: list[Path]) -> None:
+    for page in pages:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            page.write_text(with_outputs(page, draw=True), "utf-8")
+
+
 def executed(path: Path) -> Any:
     import nbclient
     import nbformat
@@ -110,6 +138,7 @@ def _photograph(page_path: Path, picture: Path) -> None:
 
 
 if __name__ == "__main__":
+    refresh([*WITH_EXAMPLES, LOOPS])
     import nbformat
 
     (ROOT / "docs/api.md").write_text(api_reference(), "utf-8")

@@ -14,11 +14,13 @@ from fastmetrics.metrics.agreement import (
     matthews_corrcoef,
     zero_one_loss,
 )
+from fastmetrics.metrics.calibration import calibration_ratio, gains_table, mean_prediction
 from fastmetrics.metrics.confusion import (
     binary_counts,
     confusion_matrix,
     multilabel_confusion_matrix,
 )
+from fastmetrics.metrics.correlations import pearson_correlation, spearman_correlation
 from fastmetrics.metrics.criteria import adjusted_r2_score, aic, bic, mallows_cp, sums_of_squares
 from fastmetrics.metrics.curves import (
     auc,
@@ -26,6 +28,15 @@ from fastmetrics.metrics.curves import (
     det_curve,
     precision_recall_curve,
     roc_curve,
+)
+from fastmetrics.metrics.cuts import (
+    gini_score,
+    ks_score,
+    lift_at_top,
+    precision_at_recall,
+    precision_at_top,
+    recall_at_fpr,
+    recall_at_top,
 )
 from fastmetrics.metrics.explained import (
     d2_absolute_error_score,
@@ -50,12 +61,15 @@ from fastmetrics.metrics.probabilities import (
     d2_log_loss_score,
     hinge_loss,
     log_loss,
+    normalized_entropy,
     perplexity,
     top_k_accuracy_score,
 )
 from fastmetrics.metrics.ranking import average_precision_score, roc_auc_score
 from fastmetrics.metrics.rates import (
+    base_rate,
     f1_score,
+    false_negative_rate,
     false_positive_rate,
     fbeta_score,
     jaccard_score,
@@ -63,12 +77,14 @@ from fastmetrics.metrics.rates import (
     precision_recall_fscore_support,
     precision_score,
     recall_score,
+    selection_rate,
     specificity_score,
 )
 from fastmetrics.metrics.regression import (
     max_error,
     mean_absolute_error,
     mean_absolute_percentage_error,
+    mean_error,
     mean_gamma_deviance,
     mean_pinball_loss,
     mean_poisson_deviance,
@@ -78,8 +94,11 @@ from fastmetrics.metrics.regression import (
     median_absolute_error,
     root_mean_squared_error,
     root_mean_squared_log_error,
+    symmetric_mean_absolute_percentage_error,
+    weighted_absolute_percentage_error,
 )
 from fastmetrics.metrics.report import classification_report
+from fastmetrics.metrics.retrieval import mean_average_precision, reciprocal_rank
 
 __version__ = "0.1.0"
 
@@ -98,6 +117,12 @@ _LAZY = {
     "bias_variance": "inference.decomposition",
     "bias_variance_decomp": "inference.refitting",
     "Comparisons": "inference.tables",
+    "from_counts": "metrics.own",
+    "from_function": "metrics.own",
+    "mean_of": "metrics.own",
+    "ratio_of": "metrics.own",
+    "for_lightgbm": "tuning.boosters",
+    "for_xgboost": "tuning.boosters",
     "warmup": "precompile",
     "diagnose": "tuning.diagnosis",
     "get_scorer": "tuning.scorers",
@@ -119,7 +144,9 @@ if TYPE_CHECKING:
     from fastmetrics.inference.decomposition import BiasVariance, bias_variance
     from fastmetrics.inference.refitting import bias_variance_decomp
     from fastmetrics.inference.tables import Comparisons
+    from fastmetrics.metrics.own import from_counts, from_function, mean_of, ratio_of
     from fastmetrics.precompile import warmup
+    from fastmetrics.tuning.boosters import for_lightgbm, for_xgboost
     from fastmetrics.tuning.diagnosis import diagnose
     from fastmetrics.tuning.scorers import get_scorer, get_scorer_names, get_scorers
     from fastmetrics.tuning.sweep import metric_at_thresholds
@@ -139,6 +166,7 @@ __all__ = [
     "auc",
     "average_precision_score",
     "balanced_accuracy_score",
+    "base_rate",
     "best_threshold",
     "bias_variance",
     "bias_variance_decomp",
@@ -147,6 +175,7 @@ __all__ = [
     "bootstrap",
     "brier_score_loss",
     "calibration_error",
+    "calibration_ratio",
     "class_likelihood_ratios",
     "classification_report",
     "cohen_kappa_score",
@@ -167,18 +196,27 @@ __all__ = [
     "evaluate",
     "explained_variance_score",
     "f1_score",
+    "false_negative_rate",
     "false_positive_rate",
     "fbeta_score",
+    "for_lightgbm",
+    "for_xgboost",
+    "from_counts",
+    "from_function",
+    "gains_table",
     "get_metric_names",
     "get_num_threads",
     "get_scorer",
     "get_scorer_names",
     "get_scorers",
+    "gini_score",
     "hamming_loss",
     "hinge_loss",
     "jaccard_score",
+    "ks_score",
     "label_ranking_average_precision_score",
     "label_ranking_loss",
+    "lift_at_top",
     "log_loss",
     "mallows_cp",
     "matthews_corrcoef",
@@ -186,9 +224,13 @@ __all__ = [
     "mcnemar_test",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
+    "mean_average_precision",
+    "mean_error",
     "mean_gamma_deviance",
+    "mean_of",
     "mean_pinball_loss",
     "mean_poisson_deviance",
+    "mean_prediction",
     "mean_squared_error",
     "mean_squared_log_error",
     "mean_tweedie_deviance",
@@ -197,23 +239,35 @@ __all__ = [
     "multilabel_confusion_matrix",
     "ndcg_score",
     "negative_predictive_value",
+    "normalized_entropy",
+    "pearson_correlation",
     "perplexity",
+    "precision_at_recall",
+    "precision_at_top",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",
     "r2_score",
+    "ratio_of",
+    "recall_at_fpr",
+    "recall_at_top",
     "recall_score",
+    "reciprocal_rank",
     "relative_absolute_error",
     "relative_squared_error",
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
     "root_mean_squared_log_error",
+    "selection_rate",
     "set_num_threads",
+    "spearman_correlation",
     "specificity_score",
     "sums_of_squares",
+    "symmetric_mean_absolute_percentage_error",
     "top_k_accuracy_score",
     "warmup",
+    "weighted_absolute_percentage_error",
     "zero_one_loss",
 ]
 

@@ -25,6 +25,8 @@ class TablePolicy:
     left_out: tuple[Values, str] | None = None
     classes: Values = None  # those of the last values by class
 
+    with_fallbacks = False  # whether an undefined value is the plain function's, though silently
+
     def __enter__(self) -> Self:
         self._token = _active.set(self)
         return self
@@ -39,8 +41,8 @@ def in_table() -> bool:
 
 def undefined(fallback: float, reason: str | None = None) -> float:
     """The value of a metric that has none: `fallback`, with `reason` as a warning."""
-    if in_table():
-        return math.nan
+    if (policy := _active.get()) is not None:
+        return fallback if policy.with_fallbacks else math.nan
     if reason:
         from sklearn.exceptions import UndefinedMetricWarning  # slow to import, rarely needed
 

@@ -84,7 +84,7 @@ def _cases():
 
     averages, silent = ("micro", "macro", "weighted", None), {"zero_division": 0}
     rates = "precision_score recall_score f1_score jaccard_score specificity_score"
-    rates += " false_positive_rate negative_predictive_value"
+    rates += " false_positive_rate negative_predictive_value false_negative_rate"
     yield from add(rates, "binary", *vary("pos_label", 1, 0, **silent))
     yield from add(rates, "classes", *vary("average", *averages, **silent))
     yield from add(rates, "classes", {"average": "macro", "labels": [3, 9, 1], "zero_division": 1})
@@ -98,6 +98,7 @@ def _cases():
     yield from add("cohen_kappa_score confusion_matrix", "classes", {"labels": [3, 9, 0, 1]})
     yield from add("confusion_matrix", "classes", *vary("normalize", "true", "pred", "all"))
     yield from add("binary_counts positive_likelihood_ratio negative_likelihood_ratio", "binary")
+    yield from add("selection_rate base_rate", "binary", *vary("pos_label", 1, 0))
 
     areas = "roc_auc_score average_precision_score"
     yield from add(
@@ -111,25 +112,35 @@ def _cases():
     )
     yield from add("average_precision_score", "matrix", *vary("average", *averages))
     yield from add(areas, "label scores", *vary("average", *averages, "samples"))
-    proper = "log_loss brier_score_loss d2_log_loss_score d2_brier_score"
+    yield from add("gini_score ks_score", "scores")
+    yield from add("gains_table", "scores", *vary("n_bins", 10, 3))
+    yield from add("recall_at_fpr", "scores", *vary("max_fpr", 0.25, 0))
+    yield from add("precision_at_recall", "scores", *vary("min_recall", 0.75, 0))
+    yield from add("precision_at_top recall_at_top lift_at_top", "scores", *vary("top", 0.3, 7))
+    yield from add("mean_prediction calibration_ratio", "probabilities, values")
+    proper = "normalized_entropy log_loss brier_score_loss d2_log_loss_score d2_brier_score"
     yield from add(proper, "probabilities, matrix, marked matrix")
     yield from add("log_loss", "probabilities", {"normalize": False})
     yield from add("perplexity", "probabilities, matrix")
     yield from add("brier_score_loss", "probabilities, matrix", *vary("scale_by_half", True, False))
     yield from add("calibration_error", "probabilities, matrix", *vary("n_bins", 10, 16))
+    yield from add("calibration_error", "probabilities, matrix", {"strategy": "quantile"})
     yield from add("hinge_loss", "scores, matrix")
     yield from add("top_k_accuracy_score", "scores, probabilities, matrix", {"k": 1})
     yield from add("top_k_accuracy_score", "matrix", {"k": 2})
     yield from add(
         "coverage_error label_ranking_average_precision_score label_ranking_loss", "label scores"
     )
-    yield from add("dcg_score ndcg_score", "gains", {}, {"k": 2})
+    yield from add(
+        "dcg_score ndcg_score reciprocal_rank mean_average_precision", "gains", {}, {"k": 2}
+    )
     yield from add("dcg_score", "gains", {"log_base": 10})
 
     by_output = """mean_squared_error root_mean_squared_error mean_absolute_error r2_score
         mean_absolute_percentage_error mean_squared_log_error root_mean_squared_log_error
         median_absolute_error explained_variance_score relative_squared_error
-        relative_absolute_error d2_absolute_error_score"""
+        relative_absolute_error d2_absolute_error_score weighted_absolute_percentage_error
+        symmetric_mean_absolute_percentage_error mean_error"""
     yield from add(by_output, "values, outputs")
     yield from add(by_output, "outputs", *vary("multioutput", "raw_values", [1, 0, 3]))
     yield from add(
@@ -142,6 +153,7 @@ def _cases():
         "mean_tweedie_deviance d2_tweedie_score", "values", *vary("power", -1.5, 0, 1, 1.5, 2, 3)
     )
     yield from add("mean_poisson_deviance mean_gamma_deviance max_error sums_of_squares", "values")
+    yield from add("pearson_correlation spearman_correlation", "values")
     yield from add("adjusted_r2_score aic bic", "values", {"n_features": 2})
     yield from add(
         "mallows_cp",

@@ -241,7 +241,11 @@ def _against_shares(loss):
 d2_log_loss_score, d2_brier_score = _against_shares(log_loss), _against_shares(brier_score_loss)
 
 
-def calibration_error(y, s, w, n_bins=10):
+def calibration_error(y, s, w, n_bins=10, strategy="uniform"):
+    if strategy == "quantile":
+        y, s = (y, s) if s.ndim == 1 else (1 * (s.argmax(axis=1) == y), s.max(axis=1))
+        rows, positives, _, scores, *_ = gains_table(y, s, w, n_bins)
+        return total(abs(positives - rows * scores)) / total(w)
     y, s = (y, s) if s.ndim == 1 else (s.argmax(axis=1) == y, s.max(axis=1))
     bins = np.searchsorted(np.arange(1, n_bins) / n_bins, s)
     return sum(abs(total((w * (y - s))[bins == b])) for b in range(n_bins)) / total(w)
@@ -426,3 +430,117 @@ def mallows_cp(y, p, w, n_features, noise_variance, scale="risk"):
 
 def perplexity(y, p, w):
     return np.exp(log_loss(y, p, w))
+
+
+# ---- Cuts, lists, forecasts and correlations ----
+
+false_negative_rate = rate(lambda tp, fp, fn, tn: (fn, tp + fn))
+selection_rate = rate(lambda tp, fp, fn, tn: (tp + fp, tp + fp + fn + tn))
+base_rate = rate(lambda tp, fp, fn, tn: (tp + fn, tp + fp + fn + tn))
+
+
+def gini_score(y, s, w):
+    return 2 * roc_auc_score(y, s, w) - 1
+
+
+def ks_score(y, s, w):
+    fpr, tpr, _ = roc_curve(y, s, w, False)
+    return abs(tpr - fpr).max()
+
+
+def recall_at_fpr(y, s, w, max_fpr):
+    fpr, tpr, _ = roc_curve(y, s, w, False)
+    return tpr[fpr <= max_fpr].max()
+
+
+def precision_at_recall(y, s, w, min_recall):
+    precision, recall, _ = precision_recall_curve(y, s, w)
+    return precision[:-1][recall[:-1] >= min_recall].max()
+
+
+def _down_to(y, s, w, taken):
+    """The positives, and the summed scores, within so much weight from the top."""
+    _, fps, _, tps, scores = confusion_matrix_at_thresholds(y, s, w)
+    sizes = np.append(0, tps + fps)
+    sums = running(np.diff(sizes) * scores)
+    return (np.interp(taken, sizes, np.append(0, each)) for each in (tps, sums))
+
+
+def precision_at_top(y, s, w, top):
+    taken = top if isinstance(top, int) else top * total(w)
+    return next(_down_to(y, s, w, taken)) / taken
+
+
+def recall_at_top(y, s, w, top):
+    return next(_down_to(y, s, w, top if isinstance(top, int) else top * total(w))) / total(w * y)
+
+
+def lift_at_top(y, s, w, top):
+    return precision_at_top(y, s, w, top) / mean(y, w)
+
+
+def gains_table(y, s, w, n_bins):
+    edges = np.linspace(0, total(w), n_bins + 1)
+    (found, sums), rows = _down_to(y, s, w, edges), np.diff(edges)
+    rates, recall = np.diff(found) / rows, found[1:] / found[-1]
+    ks = abs(recall - (edges - found)[1:] / (edges - found)[-1])
+    return rows, np.diff(found), rates, np.diff(sums) / rows, rates / mean(y, w), recall, ks
+
+
+def _by_list(single):
+    def metric(y, s, w, k=None):
+        rows, places = np.unique(np.column_stack((y > 0, s)), axis=0, return_inverse=True)
+        pairs = (np.split(row, 2) for row in rows)
+        values = np.array([single(a > 0, b, k or len(a)) if a.any() else 0 for a, b in pairs])
+        return mean(values[places], w)
+
+    return metric
+
+
+@_by_list
+def reciprocal_rank(relevant, s, k):
+    best = s[relevant].max()
+    above, orders = (s > best).sum(), itertools.permutations(relevant[s == best])
+    places = [above + order.index(True) + 1 for order in orders]
+    return np.mean([(place <= k) / place for place in places])
+
+
+@_by_list
+def mean_average_precision(relevant, s, k):
+    ends = np.minimum([0, *((s >= score).sum() for score in np.unique(s)[::-1])], k)
+    found = next(_down_to(relevant, s, np.ones(len(s)), ends))
+    return total(np.diff(found) * found[1:] / ends[1:]) / relevant.sum()
+
+
+def mean_prediction(y, p, w):
+    return mean(p, w)
+
+
+def calibration_ratio(y, p, w):
+    return total(w * p) / total(w * y)
+
+
+def normalized_entropy(y, s, w):
+    return 1 - d2_log_loss_score(y, s, w)
+
+
+weighted_absolute_percentage_error = by_output(
+    lambda y, p, w: total(w * abs(y - p)) / total(w * abs(y))
+)
+symmetric_mean_absolute_percentage_error = by_output(
+    lambda y, p, w: mean(2 * abs(y - p) / (abs(y) + abs(p)), w)
+)
+mean_error = by_output(lambda y, p, w: mean(p - y, w))
+
+
+def pearson_correlation(y, p, w):
+    return total(w * centred(y, w) * centred(p, w)) / math.sqrt(scatter(y, w) * scatter(p, w))
+
+
+def spearman_correlation(y, p, w):
+    def ranks(values):
+        places = np.unique(values, return_inverse=True)[1]
+        weights = np.bincount(places, w)
+        return (running(weights) - weights / 2)[places]
+
+    return pearson_correlation(ranks(y), ranks(p), w)

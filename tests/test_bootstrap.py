@@ -9,7 +9,7 @@ import scipy.stats
 
 import fastmetrics as fm
 from fastmetrics.inference.draws import Design
-from fastmetrics.inference.study import Study
+from fastmetrics.inference.opening import open_study
 from fastmetrics.inference.units import choose_units
 from fastmetrics.inputs.reading import Settings
 from tests.cases import CATALOGUED, assert_close, make, make_weights, untied
@@ -17,16 +17,17 @@ from tests.cases import CATALOGUED, assert_close, make, make_weights, untied
 SCALAR = [
     c for c in CATALOGUED if isinstance(c(*make(c.kind, 40)), float) and c.name != "max_error"
 ]
+FIRST_ORDER = [c for c in SCALAR if "spearman" in c.name or "strategy" in c.options]
 quietly = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @quietly
 @pytest.mark.parametrize(("weighted", "size"), [(False, 2), (True, 2), (True, 30)])
-@pytest.mark.parametrize("case", SCALAR, ids=str)
+@pytest.mark.parametrize("case", [c for c in SCALAR if c not in FIRST_ORDER], ids=str)
 def test_frequencies_equal_materialised_resamples(case, weighted, size):
     y, p = make(case.kind, 90, coarse=True)
     weights = make_weights(90) if weighted and case.weighs else None
-    study = Study(
+    study = open_study(
         y, p, case.metric, Settings(), sample_weight=weights, cluster=np.arange(90) // size
     )
     sample, design, _ = choose_units(study.rows(0), np.random.default_rng(0))
@@ -37,6 +38,19 @@ def test_frequencies_equal_materialised_resamples(case, weighted, size):
         assert_close(
             got, case(y[rows], untied(case, p)[rows], None if weights is None else weights[rows])
         )
+
+
+@quietly
+@pytest.mark.parametrize("case", FIRST_ORDER, ids=str)
+def test_first_order_resamples_follow_materialised_ones(case):
+    (y, p), weights = make(case.kind, 3000), make_weights(3000)
+    study = open_study(y, p, case.metric, Settings(), sample_weight=weights)
+    sample, design, _ = choose_units(study.rows(0), np.random.default_rng(0))
+    frequencies = design.resamples(np.random.default_rng(0), 64)
+    got = study.scorer(sample)(frequencies, design.whole())[0, 0]
+    expected = np.array([case(y, p, weights * counts) for counts in frequencies.T])
+    assert got.std() == pytest.approx(expected.std(), rel=0.15)
+    assert np.corrcoef(got, expected)[0, 1] > (0.99 if "spearman" in case.name else 0.8)
 
 
 @pytest.mark.parametrize("strata", [[0, 7], [0, 1300], [0, 3, 700, 1500]])

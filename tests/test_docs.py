@@ -2,18 +2,10 @@
 
 import re
 
-import matplotlib
 import pytest
 
-from docs.build import ROOT, api_reference, executed
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = {
-    page.name: re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8")) for page in PAGES
-}
-
-
-LOOPS = "training-loops.md"
+from docs.build import LOOPS, PAGES, ROOT, WITH_EXAMPLES, api_reference, executed
+from docs.examples import with_outputs
 
 
 @pytest.mark.processes
@@ -21,7 +13,8 @@ LOOPS = "training-loops.md"
 def test_training_loops(tmp_path, monkeypatch):
     pytest.importorskip("lightning")
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(EXAMPLES[LOOPS]), LOOPS, "exec"), names := {})
+    names = {}
+    assert with_outputs(LOOPS, names) == LOOPS.read_text("utf-8"), "run `make docs`"
     saved = names["torch"].load("run.ckpt", weights_only=True)["scores"]
     assert saved["rows"] == 16 * 14 * 16
     resumed = names["Segmenter"].load_from_checkpoint("run.ckpt").scores
@@ -29,11 +22,10 @@ def test_training_loops(tmp_path, monkeypatch):
     assert "miou" in (tmp_path / "logs/lightning_logs/version_0/metrics.csv").read_text()
 
 
-@pytest.mark.parametrize("page", [k for k, blocks in EXAMPLES.items() if blocks and k != LOOPS])
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_examples_give_the_output_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
-    exec(compile("\n".join(EXAMPLES[page]), page, "exec"), {})  # they hold their own assertions
+    assert with_outputs(page) == page.read_text("utf-8"), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

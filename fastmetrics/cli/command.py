@@ -11,11 +11,11 @@ from pathlib import Path
 
 from fastmetrics import __version__
 from fastmetrics.errors import require_extra
-from fastmetrics.evaluation.records import printable
 from fastmetrics.evaluation.requests import Request
 from fastmetrics.files import write_whole
 from fastmetrics.inputs.options import MAX_RESAMPLES, check_integer
 from fastmetrics.policy import TablePolicy
+from fastmetrics.records import printable
 from fastmetrics.report.formats import RENDERERS
 from fastmetrics.report.output import FORMATS, format_of
 
@@ -32,6 +32,8 @@ _TERMS = {
     'set multi_class to "ovr" or "ovo"': "use roc_auc_ovr or roc_auc_ovo",
     "Set its options with functools.partial.": "It can be used only from Python.",
     "Pass cluster or time": "Pass --cluster or --time",
+    "to evaluate as per=": "as --per",
+    "keys as per=": "keys as --per",
     "n_resamples": "--resamples",
     "can't be resampled": "needs --resamples 0",
     "so it has no interval": "so it needs --resamples 0",
@@ -102,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="COLUMNS",
         help="also report each segment",
     )
+    add("--per", metavar="COLUMN", help="score each query, user or series, and average")
     add("--cluster", metavar="COLUMN", help="resample whole users, documents or the like")
     add("--time", metavar="COLUMN", help="resample stretches of time: numbers or ISO dates")
     add("--weight", metavar="COLUMN", help="a weight for each row")

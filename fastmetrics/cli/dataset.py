@@ -12,10 +12,10 @@ from fastmetrics.cli.models import Models, is_near_one, joined_by_class
 from fastmetrics.cli.numbers import DecimalMarks, read_numbers, require_present
 from fastmetrics.cli.sources import Batch, Key, Source
 from fastmetrics.cli.vocabulary import Fractional, Label, Spellings, Vocabulary, meaning
-from fastmetrics.evaluation.requests import Request
-from fastmetrics.inputs.classes import as_array, preview
+from fastmetrics.evaluation.requests import Requests
+from fastmetrics.inputs.classes import preview
 from fastmetrics.inputs.containers import Categories
-from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, require_classes
+from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Settings, require_classes
 
 
 class Rows(NamedTuple):
@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     cluster: Any
     weights: Any
     time: Any
+    per: Any
 
 
 def _are_quantities(labels: set[Label]) -> bool:
@@ -40,6 +41,8 @@ def _shown(labels: set[Any]) -> str:
 def _joined(parts: list[Any]) -> Any:
     if parts[0] is None or len(parts) == 1:
         return parts[0]
+    if isinstance(parts[0], dict):
+        return {name: _joined([each[name] for each in parts]) for name in parts[0]}
     if not isinstance(parts[0], Categories):
         return np.concatenate(parts)
     starts = np.cumsum([0, *(len(part.values) for part in parts)])
@@ -59,7 +62,7 @@ class Dataset:
             options.truth,
             *options.pred,
             *options.by,
-            *filter(None, (options.cluster, options.weight, options.time)),
+            *filter(None, (options.cluster, options.weight, options.time, options.per)),
         ]
         wanted = Wanted(list(dict.fromkeys(names)), options.pred)
         self._sources = [Source(path, wanted, options.encoding) for path in paths]
@@ -71,10 +74,16 @@ class Dataset:
         self._labels = self._survey(advance)
         self._first = self._kept[0]
         self._truth: Key = options.truth, ""
-        self._takes = {Request(metric).takes.kind for metric in options.metrics or ()}
+        requests = Requests(options.metrics, Settings()).items if options.metrics else []
+        self._takes = {request.takes.kind for request in requests}
+        if (options.per or options.by) and all(request.plan.on_lists for request in requests):
+            own = self._labels[self._truth]  # gains, unless they are two labels
+            self._takes = {VALUE} if requests and len(own) != 2 else self._takes
         self._models = self._find_models()
         self.is_regression = self._is_regression()
-        self.options: dict[str, Any] = {"kind": "value"} if self.is_regression else {}
+        self.options: dict[str, Any] = (
+            {"kind": "value"} if self.is_regression and not options.metrics else {}
+        )
         if self.is_regression and (options.threshold, options.pos_label) != (None, None):
             raise FileError(
                 f"{self._where} is read as regression, which has no --threshold or --pos-label."
@@ -88,7 +97,7 @@ class Dataset:
 
     def _survey(self, advance: Callable[[int], object]) -> dict[Key, set[Label]]:
         options = self._options
-        keys = [*options.by, *[options.cluster] * bool(options.resamples != 0)]
+        keys = [*options.by, options.per, *[options.cluster] * bool(options.resamples != 0)]
         spellings = {
             key: Spellings(key[0] in keys and key[0] not in (options.truth, *options.pred))
             for key in self._sources[0].names
@@ -98,7 +107,7 @@ class Dataset:
                 array = require_present(batch, key)
                 self._marks.observe(batch, key, array)
                 own.observe(batch.source, array)
-            self._kept += [batch] * (options.resamples != 0 or not self._kept)
+            self._kept += [batch] * (options.resamples != 0 or bool(options.per) or not self._kept)
             self.rows += len(batch.rows)
             advance(len(batch.rows))
         if not self.rows:
@@ -261,9 +270,7 @@ class Dataset:
         for name, own in self._models.items():
             columns = [self._column(batch, key) for key in own.values()]
             predictions[name] = columns[0] if "" in own else self._probabilities(columns)
-        groups = [self._keys(batch, name) for name in options.by]
-        if len(groups) > 1:
-            groups = [np.column_stack([as_array(each).astype(object) for each in groups])]
+        groups = {name: self._keys(batch, name) for name in options.by}
         weights = options.weight and read_numbers(batch, (options.weight, ""), self._marks)
         if options.weight and weights.min() < 0:
             raise batch.fault(
@@ -275,22 +282,17 @@ class Dataset:
         return Rows(
             self._column(batch, self._truth),
             predictions,
-            groups[0] if groups else None,
+            groups or None,
             cluster,
             weights,
             time,
+            self._keys(batch, options.per) if options.per else None,
         )
 
     def stream(self) -> Iterator[Rows]:
         return (self._read(batch) for source in self._sources for batch in source.batches())
 
     def whole(self) -> Rows:
-        y, predictions, *rest = (
-            list(field) for field in zip(*map(self._read, self._kept), strict=True)
-        )
+        fields = [list(field) for field in zip(*map(self._read, self._kept), strict=True)]
         self._kept = []
-        return Rows(
-            _joined(y),
-            {name: _joined([each[name] for each in predictions]) for name in self._models},
-            *map(_joined, rest),
-        )
+        return Rows._make(map(_joined, fields))

@@ -107,6 +107,11 @@ def truth(y: float, p: float, _: float) -> float:
 
 
 @term
+def prediction(y: float, p: float, _: float) -> float:
+    return p
+
+
+@term
 def residual(y: float, p: float, _: float) -> float:
     return y - p
 

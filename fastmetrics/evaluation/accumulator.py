@@ -20,6 +20,7 @@ from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.squeezed import Shapes, unsqueezed
 from fastmetrics.evaluation.streams import Stream
 from fastmetrics.evaluation.summaries import conclude
+from fastmetrics.inputs.beside import pick_columns
 from fastmetrics.inputs.devices import Placed, placed
 from fastmetrics.inputs.positions import Positions, remembered
 from fastmetrics.inputs.reading import Settings
@@ -40,11 +41,11 @@ if hasattr(os, "register_at_fork"):
 class Accumulator:
     """Metrics over rows that arrive in batches, equal to `evaluate` on all of them at once.
 
-    It takes `evaluate`'s options, and any metric but your own functions. Counts and sums take
+    It takes `evaluate`'s options, and any metric but a plain function. Counts and sums take
     constant memory, and so do ranking metrics with ``exact=False``; otherwise those keep each
     score. Medians, quantile D² and RAE keep rows.
 
-    - ``update(y_true, predictions, *, by=None, sample_weight=None)`` adds a batch.
+    - ``update(y_true, predictions, *, by=None, sample_weight=None, columns=None)`` adds a batch.
     - ``result()`` gives the `Results` so far, and ``reset()`` forgets them.
     - ``merge(other)`` adds the rows of an accumulator with the same settings.
     - ``gathered(group=None)`` gives a new one with the rows of all `torch.distributed` ranks.
@@ -117,6 +118,7 @@ class Accumulator:
         *,
         by: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        columns: Mapping[str, ArrayLike] | None = None,
     ) -> Self:
         """Add a batch, which may be empty. Its arrays may be reused as soon as this returns."""
         with self._lock:
@@ -129,27 +131,41 @@ class Accumulator:
                 return self
             queue = self._stream.queue
             if not (is_pair and queue and queue.take_pair(self._updates, y_true, predictions)):
-                self._add(y_true, predictions, by, sample_weight)
+                self._add(y_true, predictions, by, sample_weight, columns)
         return self
 
-    def _add(self, y_true: Any, predictions: Any, by: Any, sample_weight: Any) -> None:
+    def _add(
+        self, y_true: Any, predictions: Any, by: Any, sample_weight: Any, columns: Any
+    ) -> None:
         pair = (y_true, predictions) if by is sample_weight is None else None
-        y_true, given, (by, sample_weight) = unsqueezed(
-            y_true, named(predictions), (by, sample_weight), self._shapes
+        picked = pick_columns(columns, self._stream.requests.column_names)
+        y_true, given, (by, sample_weight, *beside) = unsqueezed(
+            y_true, named(predictions), (by, sample_weight, *picked.values()), self._shapes
         )
+        picked = dict(zip(picked, beside, strict=True))
         on_devices = self._stream.requests.run_on_devices
         rows = placed(y_true, given, sample_weight, by) if on_devices else None
         shapes: Shapes | None = self._shapes or Shapes.of(y_true, given)
         if rows is None or not self._enqueue(rows, pair):
             predictions = given if isinstance(predictions, Mapping) else given[UNNAMED]
-            self._stream = self._read(self._stream, y_true, predictions, by, sample_weight)
+            self._stream = self._read(self._stream, y_true, predictions, by, sample_weight, picked)
             shapes = shapes if self._stream.outline else self._shapes
         self._shapes = shapes
 
-    def _read(self, stream: Stream, y_true: Any, predictions: Any, by: Any, weights: Any) -> Stream:
+    def _read(
+        self,
+        stream: Stream,
+        y_true: Any,
+        predictions: Any,
+        by: Any,
+        weights: Any,
+        columns: Any = None,
+    ) -> Stream:
         requests, (known, classes, _) = stream.requests, stream.outline or ((), None, None)
         reading = requests.settings, requests.has_classes
-        truth = read_truth(y_true, predictions, *reading, classes, self._positions, by, weights)
+        truth = read_truth(
+            y_true, predictions, *reading, classes, self._positions, by, weights, columns
+        )
         requests.require_weights_allowed(truth.weights)
         models = survey_models(truth, predictions, *reading, known)
         if truth.rows:

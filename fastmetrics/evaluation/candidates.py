@@ -19,6 +19,7 @@ from fastmetrics.evaluation.tabulation import Column, apply_formulas, fill
 from fastmetrics.inputs.reading import LABEL, SCORE, Reading
 from fastmetrics.inputs.surveys import Survey
 from fastmetrics.inputs.tables import Truth
+from fastmetrics.metrics.definition import LISTS
 
 MAX_ROWS, MIN_MODELS = 4096, 16
 _STACK_CELLS, _SORTED_CELLS = 1 << 17, 1 << 16
@@ -57,8 +58,10 @@ def score_stacked(
     scored: dict[Any, list[Column]] = {}
     suits = truth.rows <= MAX_ROWS and truth.survey.numeric and not truth.survey.columns
     suits = suits and type(truth.survey.column) is np.ndarray
-    suits = suits and requests.settings.exact and not truth.of_logits
-    if not suits or not all(request.definition for request in requests.items):
+    suits = suits and requests.settings.exact and not truth.of_logits and not truth.columns
+    if not suits or not all(
+        request.definition and request.takes != LISTS for request in requests.items
+    ):
         return scored, None
     by_dtype, reading = collections.defaultdict(list), None
     for name, survey in models.items():

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fastmetrics.basics import Array
-from fastmetrics.errors import UndecidedError
+from fastmetrics.errors import InvalidArgumentError, UndecidedError
 from fastmetrics.evaluation import summaries
 from fastmetrics.evaluation.graphs import Graph
 from fastmetrics.evaluation.models import (
@@ -19,17 +19,19 @@ from fastmetrics.evaluation.models import (
     read_truth,
     survey_models,
 )
+from fastmetrics.evaluation.per_key import conclude_per_key, with_keys_as_groups
 from fastmetrics.evaluation.ranges import merge_by_range
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.streams import SETTLING_ROWS
 from fastmetrics.evaluation.summaries import Summary
+from fastmetrics.inputs.beside import pick_columns
 from fastmetrics.inputs.reading import VALUE, Reading, Settings, decide
 from fastmetrics.inputs.surveys import Survey, joined
 from fastmetrics.inputs.tables import Truth
 
 RANGE_ROWS = 1 << 22  # scores that one task sorts
-_Partition = dict[Any, Any]  # each model is under the key ``(name,)``
+_Partition = dict[Any, Any]  # a model's key is ``(name,)``, and a column's ``("columns", name)``
 
 
 class _Surveyed(NamedTuple):
@@ -44,24 +46,28 @@ class _Reader(NamedTuple):
     settings: Settings
     has_classes: bool
     is_mapping: bool
+    has_keys: bool  # of `per`
     models: Any = ()
     classes: Array | None = None
 
     def open(self, part: _Partition) -> tuple[Truth, dict[Any, Survey]]:
-        models = {key[0]: data for key, data in part.items() if isinstance(key, tuple)}
-        data, beside = models if self.is_mapping else models[UNNAMED], ("by", "sample_weight")
-        truth = read_truth(
-            part["y_true"],
-            data,
-            self.settings,
-            self.has_classes,
-            self.classes,
-            **{k: part.get(k) for k in beside},
+        models, columns = (
+            {key[-1]: data for key, data in part.items() if type(key) is tuple and len(key) == size}
+            for size in (1, 2)
         )
+        data, by = models if self.is_mapping else models[UNNAMED], part.get("by")
+        truth = read_truth(
+            *(part["y_true"], data, self.settings, self.has_classes, self.classes),
+            by=by,
+            sample_weight=part.get("sample_weight"),
+            columns=columns,
+        )
+        if part.get("per") is not None and truth.rows:
+            truth = with_keys_as_groups(truth, part["per"])
         return truth, survey_models(truth, data, self.settings, self.has_classes, self.models)
 
     def survey(self, part: _Partition) -> _Surveyed | None:
-        truth, models = self.open({**part, "by": None})
+        truth, models = self.open({**part, "by": None, "per": None})
         if not truth.rows or not truth.has_weight:
             return None
         return _Surveyed(
@@ -135,33 +141,43 @@ def _run(
         whole = merge_by_range(graph, leaves, merge, requests, math.ceil(values / RANGE_ROWS))
     else:
         whole = graph.tree(merge, leaves)
-    return graph.compute(graph.task(_conclude, whole, requests)).warned()
+    return graph.compute(graph.task(_conclude, whole, requests, reader.has_keys)).warned()
 
 
-def _conclude(summary: Summary | None, requests: Requests) -> Results:
+def _conclude(summary: Summary | None, requests: Requests, has_keys: bool) -> Results:
     if summary is None:
         raise ValueError("y_true is empty. A metric needs a row or more.")
-    return summaries.conclude(summary, requests)
+    return (conclude_per_key if has_keys else summaries.conclude)(summary, requests)
 
 
 def evaluate_on_dask(
     y_true: Any,
     predictions: Any,
     requests: Requests | None,
+    settings: Settings,
     by: Any,
     sample_weight: Any,
-    settings: Settings,
+    per: Any = None,
+    columns: Any = None,
 ) -> Results:
-    inputs: dict[Any, Any] = {"y_true": y_true, "by": by, "sample_weight": sample_weight}
-    names = {key: key for key in inputs} | {
-        (name,): f"y_pred of {name!r}" for name in named(predictions)
+    if per is not None and (sample_weight is not None or not settings.exact):
+        raise InvalidArgumentError("On Dask, per takes neither sample_weight nor exact=False.")
+    inputs: dict[Any, Any] = {
+        "y_true": y_true,
+        "by": by,
+        "per": per,
+        "sample_weight": sample_weight,
     }
-    inputs |= {(name,): data for name, data in named(predictions).items()}
+    names = {key: key for key in inputs}
+    for name, data in named(predictions).items():
+        inputs[name,], names[name,] = data, f"y_pred of {name!r}"
+    for name, data in pick_columns(columns, requests.column_names if requests else ()).items():
+        inputs["columns", name], names["columns", name] = data, f"the column {name!r}"
     if requests is not None:
         requests.require_mergeable()
     graph = Graph({key: data for key, data in inputs.items() if data is not None}, names)
     has_classes = requests.has_classes if requests else settings.kind != VALUE
-    reader = _Reader(settings, has_classes, isinstance(predictions, Mapping))
+    reader = _Reader(settings, has_classes, isinstance(predictions, Mapping), per is not None)
     if requests is not None and not has_classes:
         return _run(graph, reader, requests, None, False)
     surveys = [graph.task(reader.survey, part) for part in graph.partitions]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.evaluation.candidates import MIN_MODELS, score_stacked
 from fastmetrics.evaluation.models import name_model, named, open_batch, prepare
+from fastmetrics.evaluation.per_key import score_per_key
 from fastmetrics.evaluation.requests import requests_for
 from fastmetrics.evaluation.results import Results
 from fastmetrics.evaluation.tabulation import apply_formulas, fill, known_classes, tabulate
@@ -22,6 +23,8 @@ SHARED_PARAMETERS = {
     "metrics": "A metric, or a list or mapping of them: a name such as ``'f1_macro'``, one of our "
     "functions, a `functools.partial` of one, or your own ``f(y_true, y_pred)``.",
     "by": "A group for each row; with several columns, each combination is a group.",
+    "per": "A query, user or other key for each row. Each key is scored, and the values averaged.",
+    "columns": "Further arrays by name, for the terms of `mean_of` and `ratio_of`.",
     "labels": "The classes, where the truth may lack some or a matrix's columns need naming.",
     "pos_label": "The positive class. Needed unless labels are within {0, 1} or {-1, 1}.",
     "threshold": "A score from here up is positive. The default, 0.5, is for scores in [0, 1].",
@@ -47,7 +50,9 @@ def evaluate(
     metrics: Any = None,
     *,
     by: ArrayLike | None = None,
+    per: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
     labels: ArrayLike | None = None,
     pos_label: Any = None,
     threshold: float | None = None,
@@ -73,12 +78,17 @@ def evaluate(
     options = labels, pos_label, threshold, kind, ignore_index, class_axis, exact
     requests = None if metrics is None else requests_for(metrics, *options)
     settings = Settings.checked(*options) if requests is None else requests.settings
+    more: dict[str, Any] = {} if per is columns is None else {"per": per, "columns": columns}
     in_memory = type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
-    if not in_memory and _uses_dask(y_true, by, sample_weight, *named(predictions).values()):
+    if not in_memory and _uses_dask(y_true, by, per, sample_weight, *named(predictions).values()):
         from fastmetrics.evaluation.distributed import evaluate_on_dask
 
-        return evaluate_on_dask(y_true, predictions, requests, by, sample_weight, settings)
-    if type(predictions) is not np.ndarray and (requests is None or requests.run_on_devices):
+        return evaluate_on_dask(y_true, predictions, requests, settings, by, sample_weight, **more)
+    if (
+        type(predictions) is not np.ndarray
+        and per is None
+        and (requests is None or requests.run_on_devices)
+    ):
 
         def work(own: Placed) -> Results:
             return _in_memory(own.y_true, own.models, requests, settings, own.by, own.sample_weight)
@@ -86,15 +96,23 @@ def evaluate(
         found = tried_on_device(work, y_true, named(predictions), sample_weight, by)
         if found is not None:
             return found.warned()
-    return _in_memory(y_true, predictions, requests, settings, by, sample_weight).warned()
+    return _in_memory(y_true, predictions, requests, settings, by, sample_weight, **more).warned()
 
 
 def _in_memory(
-    y_true: Any, predictions: Any, requests: Any, settings: Settings, by: Any, sample_weight: Any
+    y_true: Any,
+    predictions: Any,
+    requests: Any,
+    settings: Settings,
+    by: Any,
+    weights: Any,
+    **more: Any,
 ) -> Results:
     truth, models, requests = prepare(
-        y_true, predictions, requests, settings, by=by, sample_weight=sample_weight
+        y_true, predictions, requests, settings, by=by, sample_weight=weights, **more
     )
+    if more and more["per"] is not None:
+        return score_per_key(truth, models, requests, more["per"]).results
     reading: Any
     columns, reading = (
         score_stacked(truth, models, requests) if len(models) >= MIN_MODELS else ({}, None)

@@ -6,14 +6,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastmetrics.basics import Array
+from fastmetrics.engines.devices import engine_of
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.requests import Requests
 from fastmetrics.evaluation.results import UNNAMED as UNNAMED
 from fastmetrics.inputs.arrays import refuse_weightless
+from fastmetrics.inputs.beside import pick_columns, read_columns
 from fastmetrics.inputs.columns import classes_by_name
 from fastmetrics.inputs.containers import is_sparse, unwrap
 from fastmetrics.inputs.frames import column_names, frame_columns, require_one_order
 from fastmetrics.inputs.positions import Positions, find_positions
+from fastmetrics.inputs.positives import default_positive
 from fastmetrics.inputs.reading import (
     LABEL,
     LOGIT,
@@ -185,6 +188,7 @@ def read_truth(
     positions: Positions | None = None,
     by: Any = None,
     sample_weight: Any = None,
+    columns: dict[str, Any] | None = None,
     **beside: Any,
 ) -> Truth:
     """`beside` has any other columns whose rows must pair up.
@@ -193,6 +197,7 @@ def read_truth(
     batches, and `positions` those of the last one.
     """
     is_bare = type(y_true) is type(predictions) is np.ndarray and by is sample_weight is None
+    beside |= {f"the column {key!r}": data for key, data in columns.items()} if columns else {}
     if beside or not is_bare:
         models = {
             f"the predictions of {name!r}": data
@@ -216,17 +221,42 @@ def read_truth(
     has_classes = settings.kind != VALUE if has_classes is None else has_classes
     truth = Truth(y_true, by, sample_weight, has_classes, earlier)
     truth.positions, truth.of_logits = found, settings.kind == LOGIT
+    if columns:
+        truth.columns = read_columns(columns, columns, truth.rows, found)
     return truth
 
 
+def _are_lists(
+    truth: Truth, models: Mapping[Any, Survey], has_keys: bool, settings: Settings
+) -> bool:
+    """Whether the truth can only be the gains of items. Labels 0 and 1 give the same either way."""
+    survey = truth.survey
+    if survey.columns or not (has_keys and survey.numeric and settings.pos_label in (None, 1)):
+        return bool(survey.columns)
+    if survey.fractions or len(survey.values) > 2 or (0 in survey.values and survey.values[-1] > 1):
+        return True
+    floats = [
+        each.column for each in models.values() if each.numeric and each.column.dtype.kind == "f"
+    ]
+    unretrieved = (engine_of(each).cut_scores(each, None) is None for each in floats)
+    return default_positive(survey.values) == 1 and any(unretrieved)
+
+
 def prepare(
-    y_true: Any, predictions: Any, metrics: Any, settings: Settings, **beside: Any
+    y_true: Any,
+    predictions: Any,
+    metrics: Any,
+    settings: Settings,
+    columns: Any = None,
+    **beside: Any,
 ) -> tuple[Truth, dict[Any, Survey], Requests]:
     """Read all that the models share, for data that is all at hand. `metrics` may be `Requests`."""
     requests = (
         metrics if metrics is None or type(metrics) is Requests else Requests(metrics, settings)
     )
     has_classes = settings.kind != VALUE if requests is None else requests.has_classes
+    if requests is not None and requests.column_names:
+        beside["columns"] = pick_columns(columns, requests.column_names)
     truth = read_truth(
         y_true, predictions, settings, None if requests is None else has_classes, **beside
     )
@@ -240,6 +270,9 @@ def prepare(
     )
     if requests is None:
         requests = Requests(default_metrics(truth.survey, models, settings), settings)
+    has_keys = truth.groups is not None or beside.get("per") is not None
+    if requests.may_take_lists and _are_lists(truth, models, has_keys, settings):
+        requests = requests.on_lists
     if truth.weights is not None:
         requests.require_weights_allowed(truth.weights)
     return truth, models, requests

@@ -21,7 +21,7 @@ def get_metric_names() -> list[str]:
     >>> {"roc_auc", "auc", "f1_macro", "miou"} <= set(get_metric_names())
     True
     """
-    return sorted({*METRIC_NAMES, *SHORT_NAMES})
+    return sorted({*METRIC_NAMES, *(name.removesuffix("@") for name in SHORT_NAMES)})
 
 
 def refuse_name(name: Any, known: Iterable[str], what: str = "metric") -> InvalidArgumentError:
@@ -48,7 +48,8 @@ def _cut(name: str, text: str) -> float:
 def look_up(name: str) -> tuple[Metric, dict[str, Any]]:
     """The metric, and the options that its name sets."""
     stem, has_cut, text = name.partition("@")
-    if (found := METRIC_NAMES.get(stem) or SHORT_NAMES.get(stem)) is None:
+    found = SHORT_NAMES.get(stem + has_cut) or METRIC_NAMES.get(stem) or SHORT_NAMES.get(stem)
+    if found is None:
         if name.startswith("neg_") and stem[4:] in get_metric_names():
             raise InvalidArgumentError(
                 f"Values keep their natural sign here: write {name[4:]!r}, not {name!r}."

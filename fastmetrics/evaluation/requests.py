@@ -23,6 +23,7 @@ from fastmetrics.metrics.definition import (
     Metric,
     Plan,
 )
+from fastmetrics.metrics.own import OwnFunction, OwnMetric
 from fastmetrics.states.calls import Called
 from fastmetrics.states.state import State
 
@@ -30,6 +31,8 @@ _CONSTANTS = frozenset([type(None), str, int, float, bool])
 
 
 def definition_of(function: Any) -> Metric | None:
+    if isinstance(function, OwnMetric):
+        return function.definition
     found = METRICS.get(getattr(function, "__name__", ""))
     return found if found is not None and found.function is function else None
 
@@ -67,12 +70,20 @@ class Request:
         self.metric, self.name = metric, _default_name(metric) if name is None else name
         self.definition, self.options = definition, _ = _resolve(metric)
         if definition is None:
-            self.plan = Plan(lambda values: values, Called(metric))
-            self.takes, self.direction, self.range = VALUES, NEITHER, ANY
+            said = metric if isinstance(metric, OwnFunction) else None
+            self.plan = Plan(
+                lambda values: values, Called(metric, self.name, said and said.takes.kind)
+            )
+            self.takes, self.direction = (said.takes, said.better) if said else (VALUES, NEITHER)
+            self.range = ANY
             return
         self.plan = definition.plan(**self._all_options(definition, settings or Settings()))
         self.takes, self.direction = self.plan.takes or definition.takes, definition.better
         self.range = self.plan.range or definition.range
+
+    def use_lists(self) -> None:
+        if self.plan.on_lists is not None:
+            self.plan, self.takes = self.plan.on_lists, LISTS
 
     def _all_options(self, definition: Metric, settings: Settings) -> dict[str, Any]:
         """Its own, and else the table's."""
@@ -114,7 +125,9 @@ class Request:
             for k, v in sorted(options.items())
             if repr(v) != repr(defaults[k].default) or k == "pos_label"
         ]
-        return self.definition.function.__name__, tuple(given)
+        if isinstance(own := self.definition.function, OwnMetric):
+            given.append(("definition", own.fingerprint))
+        return own.__name__, tuple(given)
 
     def takes_weights(self) -> bool:
         function = self.definition.function if self.definition else self.metric
@@ -142,9 +155,12 @@ class MetricInfo(NamedTuple):
 
 
 class Requests:
-    """The metrics of one table, and the fewest `states` that serve them all."""
+    """The metrics of one table, and the fewest `states` that serve them all.
 
-    def __init__(self, metrics: Any, settings: Settings) -> None:
+    Those that can take lists of items do so `on_lists`, or beside one that takes nothing else.
+    """
+
+    def __init__(self, metrics: Any, settings: Settings, on_lists: bool = False) -> None:
         if isinstance(metrics, Mapping):
             self.items = [Request(metric, name, settings) for name, metric in metrics.items()]
         else:
@@ -159,13 +175,18 @@ class Requests:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise InvalidArgumentError(f"Two metrics are called {twice!r}. Name them in a mapping.")
         self.settings = functools.reduce(_with_column_labels, self.items, settings)
+        self._on_lists = on_lists or any(request.takes == LISTS for request in self.items)
+        for request in self.items if self._on_lists else ():
+            request.use_lists()
+        self.may_take_lists = any(request.plan.on_lists for request in self.items)
         self.wants = frozenset(request.takes.kind for request in self.items)
         self.has_classes = self.wants != {VALUE}
         for request in self.items if settings.kind == LOGIT else ():
             if request.definition and request.takes == VALUES:
                 raise InvalidArgumentError(
                     f'{request.name} is for regression, but kind="logit" is for classes. '
-                    "For the squared error of probabilities, ask for brier_score."
+                    "For the squared error of probabilities, ask for brier_score; for a term of "
+                    'your own, define it with takes="probabilities".'
                 )
         on_labels = LABEL in self.wants and SCORE not in self.wants and settings.threshold is None
         self.counts_first = on_labels and settings.kind in (None, LABEL)
@@ -173,6 +194,7 @@ class Requests:
         self.slots = [
             [self._slot(state.under(settings)) for state in each.plan.states] for each in self.items
         ]
+        self.column_names = [*dict.fromkeys(key for s in self.states for key in s.column_names)]
         self.scans = frozenset(field for state in self.states for field in state.scans)
 
     @cached
@@ -183,7 +205,9 @@ class Requests:
     def needs(self) -> Needs:
         scans = self.scans - {"sums"} if self.settings.kind == LOGIT else self.scans
         whole = any(state.needs_matrix for state in self.states)
-        return Needs(None if whole else scans, tuple(x for s in self.states for x in s.limits()))
+        limits = tuple(each for state in self.states for each in state.limits())
+        checks = tuple(each for state in self.states for each in state.checks())
+        return Needs(None if whole else scans, limits, checks, all(s.can_wait for s in self.states))
 
     @cached
     def run_on_devices(self) -> bool:
@@ -203,7 +227,14 @@ class Requests:
         return len(self.states) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Requests, ({request.name: request.metric for request in self.items}, self._given)
+        return Requests, (self._by_name(), self._given, self._on_lists)
+
+    def _by_name(self) -> dict[Any, Any]:
+        return {request.name: request.metric for request in self.items}
+
+    @cached
+    def on_lists(self) -> "Requests":
+        return Requests(self._by_name(), self._given, True)
 
     def require_weights_allowed(self, weights: Any) -> None:
         if weights is not None and self._unweighted:
@@ -221,7 +252,8 @@ class Requests:
             if request.definition is None:
                 raise InvalidArgumentError(
                     f"{request.name} has no state that can be merged: it needs all rows at once. "
-                    "Pass it to evaluate with arrays in memory."
+                    "Pass it to evaluate with arrays in memory, or define it with mean_of, "
+                    "ratio_of or from_counts."
                 )
 
 

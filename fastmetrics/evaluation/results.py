@@ -9,7 +9,10 @@ import numpy as np
 from fastmetrics.basics import Array, cached
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.names import refuse_name
-from fastmetrics.evaluation.records import (
+from fastmetrics.evaluation.requests import MetricInfo, Request
+from fastmetrics.inputs.groups import Keys
+from fastmetrics.policy import undefined
+from fastmetrics.records import (
     SHOWN_ROWS,
     Records,
     footnotes,
@@ -17,11 +20,35 @@ from fastmetrics.evaluation.records import (
     omitted,
     printable,
 )
-from fastmetrics.evaluation.requests import MetricInfo, Request
-from fastmetrics.inputs.groups import Keys
-from fastmetrics.policy import undefined
 
 UNNAMED = "model"  # of predictions that came without a name
+_FIELDS = frozenset(
+    [
+        "model",
+        "other",
+        "metric",
+        "group",
+        "class",
+        "classes",
+        "value",
+        "difference",
+        "low",
+        "high",
+        "standard_error",
+        "method",
+        "note",
+        "n",
+        "n_keys",
+        "n_undefined",
+        "error_bound",
+        "pvalue",
+        "pvalue_adjusted",
+        "pvalue_floor",
+        "tied_with_best",
+        "standing",
+        "thin",
+    ]
+)
 UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
 
 
@@ -60,6 +87,7 @@ class Results(Records):
 
     `to_records()` gives dictionaries with the keys ``model``, ``metric``, ``value`` and ``n``
     (rows), ``group`` when there are groups, and ``note`` when an average left out any part.
+    Several key columns also come by their own names, and `per` adds ``n_keys``.
     Values by class are arrays, with their ``classes``; ``exact=False`` adds ``error_bound``.
     `bootstrap` adds ``low``, ``high``, ``standard_error``, ``method``, ``n_undefined`` and
     ``note``. `to_pandas()` gives the same as a frame, `to_dict()` numbers for a logger, and
@@ -91,6 +119,20 @@ class Results(Records):
         keys = {"metric": self.metrics, "model": self.models, "group": self.groups or []}
         return {what: {key: place for place, key in enumerate(own)} for what, own in keys.items()}
 
+    @cached
+    def key_names(self) -> list[str]:
+        """Those of several key columns, as records have them."""
+        names: list[str] = []
+        for name in self.layout.groups.names if self.layout.groups else ():
+            while name in _FIELDS or name in names:
+                name = f"group_{name}"
+            names.append(name)
+        return names
+
+    def group_fields(self, group: int) -> dict[str, Any]:
+        key = (self.groups or [])[group]
+        return {"group": key} | {name: key[at] for at, name in enumerate(self.key_names)}
+
     def __len__(self) -> int:
         return len(self.models) * len(self.metrics) * len(self.layout.rows)
 
@@ -102,6 +144,9 @@ class Results(Records):
         }
         if self.groups is not None:
             keys["group"] = self.groups * (len(self.models) * metrics)
+            keys |= {
+                name: [key[at] for key in keys["group"]] for at, name in enumerate(self.key_names)
+            }
         return keys
 
     def _flat(self) -> dict[str, list[Any]]:
@@ -200,23 +245,30 @@ class Results(Records):
 
     def title(self) -> str:
         positive = "" if self.pos_label is None else f", positive class {self.pos_label!r}"
-        return printable(
-            f"{self.task.capitalize()}{positive}, {int(self.layout.rows.sum()):,} rows"
+        keys = self.columns["n_keys"][0][0].sum() if "n_keys" in self.columns else None
+        rows = f"{int(self.layout.rows.sum()):,} rows" + f", means over {keys or 0:,} keys" * bool(
+            keys
         )
+        return printable(f"{self.task.capitalize()}{positive}, {rows}")
 
     def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
         groups, sizes, by_class = self.groups, self.layout.rows, "classes" in self.columns
+        named = list(map(printable, self.key_names))
         rows = [
             [
                 printable(self.models[model]),
-                *([] if groups is None else [printable(groups[group])]),
+                *(
+                    []
+                    if groups is None
+                    else map(printable, groups[group] if named else [groups[group]])
+                ),
                 *[printable(label)] * by_class,
                 *([] if groups is None else [f"{sizes[group]:,}"]),
                 *("" if at is None else self._cell(metric, at) for metric, at in enumerate(places)),
             ]
             for model, group, label, places in itertools.islice(self._lines(), SHOWN_ROWS)
         ]
-        keys = ["model", *["group"] * (groups is not None), *["class"] * by_class]
+        keys = ["model", *(named or ["group"] * (groups is not None)), *["class"] * by_class]
         header = [*keys, *["n"] * (groups is not None), *map(printable, self.metrics)]
         lines = sum(1 for _ in self._lines()) if by_class else len(self.models) * len(sizes)
         notes = footnotes(self.to_records()) if "note" in self.columns else []

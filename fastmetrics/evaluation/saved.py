@@ -15,7 +15,8 @@ from fastmetrics.inputs.reading import LOGIT, Settings
 from fastmetrics.inputs.surveys import Survey
 from fastmetrics.inputs.tables import Truth
 
-FORMAT, VERSION = "fastmetrics.Accumulator", 1
+FORMAT, VERSION = "fastmetrics.Accumulator", 2
+READABLE = (1, 2)  # version 2 only added fields: the names of key columns, and held `columns`
 
 
 def described(requests: Requests) -> dict[str, dict[Any, Any]]:
@@ -41,6 +42,7 @@ def _held_batch(truth: Truth, models: Mapping[Any, Survey]) -> dict[str, Any]:
         "y_true": (truth.given, truth.survey.headers),
         "models": {name: (built(own.given), own.headers) for name, own in models.items()},
         "weights": truth.weights,
+        "columns": dict(truth.columns),
         "groups": truth.groups and (truth.keys, truth.groups.codes),
     }
 
@@ -49,6 +51,7 @@ def _held_rows(batch: dict[str, Any], requests: Requests) -> tuple[Truth, dict[A
     (column, headers), keys = batch["y_true"], batch["groups"] and Grouped(*batch["groups"])
     truth = Truth(column, keys, batch["weights"], requests.has_classes)
     truth.survey.headers, truth.of_logits = headers, requests.settings.kind == LOGIT
+    truth.columns = batch.get("columns", {})
     models = {name: truth.beside(column) for name, (column, _) in batch["models"].items()}
     for name, survey in models.items():
         survey.headers = batch["models"][name][1]
@@ -79,7 +82,7 @@ def _restored(content: dict[str, Any], requests: Requests) -> Stream:
 def load(state: Any, requests: Requests) -> Stream:
     if not isinstance(state, Mapping) or state.get("format") != FORMAT:
         raise InvalidArgumentError("state is not what an Accumulator's state_dict() gave.")
-    if state.get("version") != VERSION:
+    if state.get("version") not in READABLE:
         raise ValueError(
             f"The state has format version {state.get('version')!r}, but this release reads up to "
             f"version {VERSION}. Upgrade fastmetrics to load a newer one."

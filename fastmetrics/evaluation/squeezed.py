@@ -55,7 +55,11 @@ def unsqueezed(
         return _with_axis(data) if is_short else data
 
     def is_short(data: Any) -> bool:
-        return data is not None and _shape(data, "by") in ((), shape if lacks_axis else ())
+        return (
+            data is not None
+            and not isinstance(data, Mapping)
+            and _shape(data, "by") in ((), shape if lacks_axis else ())
+        )
 
     beside = tuple(_with_axis(each) if is_short(each) else each for each in beside)
     return y_true, {name: restored(name, data) for name, data in models.items()}, beside

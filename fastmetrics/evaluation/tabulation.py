@@ -71,15 +71,18 @@ def _error_bounds(request: Request, filled: list[Any], values: Array, by_group: 
     if getattr(filled[0], "bounds", None) is None or not request.direction:
         return np.zeros(len(values))
     low, high = (_as_column(request.plan.formula(own), by_group, True) for own in filled[0].bounds)
-    pairs = zip(values - low, high - values, strict=True)
+    gaps = abs(values - low), abs(high - values)  # KS may be highest in the worst order
     if values.dtype == object:
-        return objects([np.maximum(*pair) + _ROUNDING for pair in pairs])
-    return np.maximum(values - low, high - values) + _ROUNDING
+        return objects([np.maximum(*pair) + _ROUNDING for pair in zip(*gaps, strict=True)])
+    return np.maximum(*gaps) + _ROUNDING
 
 
-def apply_formulas(requests: Requests, filled: Sequence[Any], by_group: bool) -> list[Column]:
+def apply_formulas(
+    requests: Requests, filled: Sequence[Any], by_group: bool, with_fallbacks: bool = False
+) -> list[Column]:
     columns, settings = [], requests.settings
     with TablePolicy() as policy, np.errstate(all="ignore"):
+        policy.with_fallbacks = with_fallbacks
         for request, slots in zip(requests.items, requests.slots, strict=True):
             policy.left_out = policy.classes = classes = None
             own = [filled[slot] for slot in slots]
@@ -132,11 +135,12 @@ def tabulate(
     keys: Keys | None,
     sizes: Array,
     weights: Array | None,
+    averaged: Array | None = None,
 ) -> Results:
-    """`weights` is `Truth.group_weights` of all the rows."""
+    """`weights` is `Truth.group_weights` of all the rows, and `averaged` each group's keys."""
     task, positive = _task(requests, reading, classes)
     layout = tuple.__new__(Layout, (task, positive, [*models], requests.described, keys, sizes))
-    if keys is None and len(models) == 1:  # as in the loop of a search
+    if keys is averaged is None and len(models) == 1:  # as in the loop of a search
         (only,), bare = models.values(), []
         for column in only:
             if column.notes is column.classes is column.error_bounds is None:
@@ -152,6 +156,8 @@ def tabulate(
         blank = np.full(len(sizes), None)
         notes = [[blank if each.notes is None else each.notes for each in own] for own in by_metric]
         columns["note"] = list(map(_stacked, notes))
+    if averaged is not None:
+        columns["n_keys"] = [np.tile(averaged, (len(models), 1))] * len(by_metric)
     if not requests.settings.exact:
         columns["error_bound"] = [
             _stacked([each.error_bounds for each in own]) for own in by_metric

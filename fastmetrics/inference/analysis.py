@@ -9,7 +9,6 @@ import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.errors import InvalidArgumentError, warn
-from fastmetrics.evaluation.records import footnotes
 from fastmetrics.inference.draws import entropy_from
 from fastmetrics.inference.intervals import METHODS, Distributions, clopper_pearson_at_edge, wilson
 from fastmetrics.inference.replicates import Replicates, Resampling
@@ -20,6 +19,7 @@ from fastmetrics.inputs.classes import preview
 from fastmetrics.inputs.containers import objects
 from fastmetrics.inputs.options import MAX_RESAMPLES, check_choice, check_integer, check_level
 from fastmetrics.progress import progress
+from fastmetrics.records import footnotes
 
 DEFAULT_RESAMPLES = 1000
 MAX_REPLICATES = 1 << 28  # of all metrics, models and groups: 2 GiB
@@ -166,7 +166,7 @@ class Analysis:
         records, notes = [], study.estimates.columns.get("note")
         for row, (series, model) in enumerate(np.ndindex(estimates.shape)):
             metric, place = study.series[series].metric, (series, model, group)
-            least, most = study.requests.items[metric].range
+            least, most = study.ranges[metric]
             record = {
                 "value": own.estimates[row],
                 "low": max(low[series, model], least),
@@ -226,5 +226,7 @@ class Analysis:
                 is_number = not by_class and key not in ("method", "note", "classes")
                 columns[key].append(found.astype(kinds.get(key, float)) if is_number else found)
             resampled.append(np.moveaxis(every[own], 0, -1) if by_class else every[own[0]])
+        if "n_keys" in self.study.estimates.columns:
+            columns["n_keys"] = self.study.estimates.columns["n_keys"]
         thin = [shortage(found.size) is not None for found in self.groups]
         return Intervals(layout, columns, resampled, self.level, self._design(), thin)

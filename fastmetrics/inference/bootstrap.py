@@ -13,7 +13,7 @@ from fastmetrics.inference.analysis import (
     check_resampling,
     warn_of_notes,
 )
-from fastmetrics.inference.study import Study
+from fastmetrics.inference.opening import open_study
 from fastmetrics.inference.tables import Intervals
 from fastmetrics.inputs.reading import Settings
 from fastmetrics.metrics.glossary import documented
@@ -43,7 +43,9 @@ def bootstrap(
     stratify: bool = False,
     rng: Any = None,
     by: ArrayLike | None = None,
+    per: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
     labels: ArrayLike | None = None,
     pos_label: Any = None,
     threshold: float | None = None,
@@ -66,7 +68,9 @@ def bootstrap(
     check_resampling(n_resamples, confidence_level, method)
     settings = Settings.checked(labels, pos_label, threshold, kind, ignore_index, class_axis)
     beside = {"by": by, "sample_weight": sample_weight, "cluster": cluster, "time": time}
-    study = Study(y_true, predictions, metrics, settings, stratify=stratify, **beside)
+    study = open_study(
+        y_true, predictions, metrics, settings, stratify, per=per, columns=columns, **beside
+    )
     table = Analysis(study, n_resamples, confidence_level, method, rng).intervals().warned()
     warn_of_notes([record for record in table.to_records() if not np.isnan(record["value"]).all()])
     return table

@@ -22,6 +22,7 @@ from fastmetrics.inference.analysis import (
 from fastmetrics.inference.bootstrap import PARAMETERS
 from fastmetrics.inference.differences import differences, pseudo_values, sign_floor
 from fastmetrics.inference.families import Family
+from fastmetrics.inference.opening import open_study
 from fastmetrics.inference.replicates import rotations
 from fastmetrics.inference.study import Study
 from fastmetrics.inference.tables import Comparisons, Intervals
@@ -32,7 +33,7 @@ from fastmetrics.metrics.glossary import documented
 
 MOST_RESAMPLES = 16_000  # that a verdict in doubt can call for
 _WORK = 1 << 31  # of further resamples, in rows scored: about a second
-_ROWS_A_CALL, _ROWS_A_PAIR, _ROWS_A_USERS_CALL = 1000, 150, 100_000  # what those cost, in rows
+_ROWS_A_PAIR = 150  # what one difference costs
 _NOISE = 2.7  # of a p-value's normal score near 5%, times the square root of the resamples
 
 
@@ -85,10 +86,7 @@ def _is_in_doubt(analysis: Analysis, verdict: Verdict) -> bool:
 
 
 def _most_resamples(study: Study, pairs: int) -> int:
-    calls = sum(_ROWS_A_CALL if r.definition else _ROWS_A_USERS_CALL for r in study.requests.items)
-    a_model = (study.layout.rows * len(study.requests.states) + calls).sum()
-    of_pairs = _ROWS_A_PAIR * pairs * len(study.series) * len(study.layout.rows)
-    work = int(len(study.layout.models) * a_model + of_pairs)
+    work = study.work() + _ROWS_A_PAIR * pairs * len(study.series) * len(study.layout.rows)
     return min(_WORK // work // DEFAULT_RESAMPLES * DEFAULT_RESAMPLES, MOST_RESAMPLES)
 
 
@@ -115,7 +113,7 @@ def tabulated(
         metric, classes = study.series[series]
         where = {"metric": layout.metrics[metric].name}
         where |= {"class": classes[0] if classes else None} if "classes" in results.columns else {}
-        where |= {} if results.groups is None else {"group": results.groups[group]}
+        where |= {} if results.groups is None else results.group_fields(group)
         rows = {"n": int(layout.rows[group])}
         records += [where | each | rows for each in pair_records(verdict, pairs, layout.models)]
         tied[metric][:, group] = verdict.tied(1 - analysis.level)
@@ -147,7 +145,9 @@ def compare(
     stratify: bool = False,
     rng: Any = None,
     by: ArrayLike | None = None,
+    per: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
     labels: ArrayLike | None = None,
     pos_label: Any = None,
     threshold: float | None = None,
@@ -171,7 +171,9 @@ def compare(
     check_resampling(resamples, confidence_level, method)
     settings = Settings.checked(labels, pos_label, threshold, kind, ignore_index, class_axis)
     beside = {"by": by, "sample_weight": sample_weight, "cluster": cluster, "time": time}
-    study = Study(y_true, predictions, metrics, settings, stratify=stratify, **beside)
+    study = open_study(
+        y_true, predictions, metrics, settings, stratify, per=per, columns=columns, **beside
+    )
     if len(study.layout.models) < 2:
         raise InvalidArgumentError("predictions must map two or more model names to their arrays.")
     pairs = all_pairs(study.layout.models, baseline)

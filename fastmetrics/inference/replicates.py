@@ -43,8 +43,9 @@ class Resampling:
         self._few = len(sample.units.codes) <= _FEW_ROWS
         self._lanes = 256 if self._few else 64
         # Small batches are all Python, and users' functions need not be safe in threads.
-        is_ours = all(request.definition for request in study.requests.items)
-        self._threads = None if is_ours and len(sample.units.codes) >= _ROWS_FOR_THREADS else 1
+        self._threads = (
+            None if study.is_ours and len(sample.units.codes) >= _ROWS_FOR_THREADS else 1
+        )
         self._stretch_of: Array | None = None
         self._offsets = self._offsets_of(study.values[..., group, None])
         if rows.dependence is not None and rows.dependence.in_time:

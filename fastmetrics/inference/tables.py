@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from fastmetrics.basics import Array
-from fastmetrics.evaluation.records import (
+from fastmetrics.evaluation.results import UNSET, Layout, Results
+from fastmetrics.records import (
     SHOWN_ROWS,
     Records,
     footnotes,
@@ -12,7 +13,6 @@ from fastmetrics.evaluation.records import (
     omitted,
     printable,
 )
-from fastmetrics.evaluation.results import UNSET, Layout, Results
 
 
 def format_interval(value: float, low: float, high: float) -> str:

@@ -1,6 +1,6 @@
 """A batch is one model's predictions beside the truth. States fill themselves from its forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -69,6 +69,7 @@ class Batch:
     groups: Groups | None = None
     weights: Array | None = None
     counted: Any = None  # the count of each class, if the reading already needed it
+    columns: Mapping[str, Array] = {}  # further arguments of users' terms
     later_wins = True  # which of two tied columns ranks first
     is_plain = True
     logits = False  # whether a vector or a scan of scores is of logits
@@ -95,13 +96,16 @@ class Batch:
         else:
             self.engine = engine_of(y_pred)
 
+    def read_weights(self, rows: int) -> None:
+        if self.sample_weight is not None:
+            self.weights = to_weights(self.sample_weight, rows)
+
     def _paired(self, truth: Any, predicted: Any) -> Any:
         """Check that the rows pair up, and any columns. Return the predictions in that order."""
         rows = truth.shape[0]
         if rows != predicted.shape[0] or not rows:
             count_rows(range(rows), range(predicted.shape[0]), self.names[1], self.names[0])
-        if self.sample_weight is not None:
-            self.weights = to_weights(self.sample_weight, rows)
+        self.read_weights(rows)
         if truth.ndim == 1:
             return predicted
         require_same_shape(truth, predicted, self.names[1])
@@ -136,22 +140,36 @@ class Batch:
             )
         return y, p
 
-    def lists(self) -> tuple[Any, Array]:
+    def lists(self, ordered: bool = True) -> tuple[Any, Array]:
         """Two matrices, to rank within each row. The truth is not yet checked."""
         truth = self.y_true.toarray() if is_sparse(self.y_true) else self.y_true
         y, p = to_numbers(truth, "y_true"), to_numbers(self.y_pred, self.names[1])
         if y.ndim != 2 or not y.shape[1]:
             raise ValueError(
                 f"y_true has shape {y.shape}, but this metric ranks within rows. Pass a matrix "
-                "with a column for each label or item; a single list is one row."
+                "with a column for each label or item; a single list is one row. With one row an "
+                "item, pass each item's list to evaluate as per=."
             )
-        return y, orderable(self._paired(y, p))[0]
+        p = self._paired(y, p)
+        return y, orderable(p)[0] if ordered else p
 
     def labels(self, pos_label: Any = None) -> tuple[Any, Any]:
         """Two columns of labels, two boolean matrices or two CSR matrices."""
         if self._labels is None:
             self._labels = self._read_labels()
         return self._labels
+
+    def true_labels(self) -> Any:
+        """As in `labels`, for a metric that only checks the predictions."""
+        truth, predicted = read_target(self.y_true, "y_true"), read_target(self.y_pred, "y_pred")
+        if truth.ndim > 1:
+            self._paired(truth, predicted)
+        self.read_weights(count_rows(range(truth.shape[0]), range(predicted.shape[0])))
+        if isinstance(predicted, ARRAYS) and predicted.dtype.kind == "f":
+            require_finite(y_pred=predicted)
+        if truth.ndim == 1:
+            return truth
+        return (to_sparse_indicator if is_sparse(truth) else to_indicator)(truth, "y_true")
 
     def marks(self) -> tuple[Any, Any]:
         """The same, but as matrices if the truth came as one."""

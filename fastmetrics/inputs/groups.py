@@ -1,7 +1,7 @@
 """Reads group and cluster keys, which may be any sortable values, or several columns of them."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs.arrays import count_rows, flatten_column, is_missing, require_vector
 from fastmetrics.inputs.classes import encode, unite
 from fastmetrics.inputs.containers import Categories, Column, refuse_missing, unwrap
-from fastmetrics.inputs.frames import frame_columns
+from fastmetrics.inputs.frames import column_names, frame_columns
 
 
 class Keys(NamedTuple):
@@ -22,6 +22,7 @@ class Keys(NamedTuple):
 
     values: Array
     orders: tuple[list[Any] | None, ...]  # for each column, its categories if they are ordered
+    names: tuple[str, ...] = ()  # of several columns
 
     def listed(self) -> list[Any]:
         """As Python values. Times stay NumPy's, since `tolist` turns fine ones into integers."""
@@ -54,9 +55,8 @@ def united(parts: Sequence[Keys]) -> tuple[Keys, list[Array]]:
         with contextlib.suppress(TypeError):
             values, places = unite([part.values for part in parts], ("by", "earlier groups"))
             columns = zip(*(part.orders for part in parts), strict=True)
-            return Keys(
-                values, tuple(max(own, key=lambda o: len(o or ())) for own in columns)
-            ), places
+            orders = tuple(max(own, key=lambda o: len(o or ())) for own in columns)
+            return Keys(values, orders, max(part.names for part in parts)), places
     raise InvalidArgumentError("by holds another type of value than before. Keep to one type.")
 
 
@@ -101,12 +101,19 @@ def _numbered(column: Column, name: str) -> tuple[Array, Groups]:
     return values, Groups(len(values), codes.view(np.uint8) if codes.dtype == bool else codes)
 
 
+def subdivided(groups: Groups, keys: Groups) -> tuple[Groups, Array]:
+    """A group for each pair that occurs, and each one's ``group * keys.count + key``."""
+    joint, cells = _numbered(pair_codes(groups.codes, keys.codes, groups.count, keys.count), "by")
+    return cells, joint
+
+
 def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
     if type(keys) is Grouped:
         count_rows(range(rows), keys.codes, name)
         used, groups = _numbered(keys.codes, name)
         return keys.keys._replace(values=keys.keys.values[used.astype(int)]), groups
-    if not (columns := frame_columns(keys)):
+    names = keys if isinstance(keys, Mapping) else column_names(keys) or getattr(keys, "names", ())
+    if not (columns := list(keys.values()) if isinstance(keys, Mapping) else frame_columns(keys)):
         column = flatten_column(unwrap(keys, name))
         columns = list(column.T) if column.ndim == 2 and column.shape[1] else [column]
     parts, orders = [], []
@@ -119,9 +126,18 @@ def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
         return Keys(parts[0][0], tuple(orders)), parts[0][1]
     fields, groups = [parts[0][0]], parts[0][1]
     for own, more in parts[1:]:
-        joint, groups = _numbered(
-            pair_codes(groups.codes, more.codes, groups.count, more.count), name
-        )
+        groups, joint = subdivided(groups, more)
         fields = [*(field[joint // len(own)] for field in fields), own[joint % len(own)]]
     listed = zip(*(Keys(field, ()).listed() for field in fields), strict=True)
-    return Keys(np.fromiter(listed, object, groups.count), tuple(orders)), groups
+    named = [
+        f"group_{at}" if own is None else str(own)
+        for at, own in enumerate(list(names) or [None] * len(parts))
+    ]
+    return Keys(np.fromiter(listed, object, groups.count), tuple(orders), tuple(named)), groups
+
+
+def shared_within(values: Array, groups: Groups) -> Array | None:
+    """Each group's value, or None if its rows differ in it."""
+    shared = np.zeros(groups.count, values.dtype)
+    shared[groups.codes] = values
+    return shared if np.array_equal(shared[groups.codes], values) else None

@@ -1,7 +1,7 @@
 """Images, tokens and other inputs of any shape as rows, less those that `ignore_index` marks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -119,14 +119,15 @@ class Positions:
         """From one value a sample."""
         return self._kept(values.repeat(math.prod(self.shape[1:])))
 
-    def of_weights(self, sample_weight: Any) -> Array:
-        weights = to_array(sample_weight, "sample_weight")
+    def of_weights(self, given: Any, name: str = "sample_weight") -> Array:
+        """Or of any other numbers, for each place or for each sample."""
+        weights = to_array(given, name)
         if without_ones(weights.shape) == without_ones(self.shape):
             return self._kept(weights.reshape(-1))
         if without_ones(weights.shape) != without_ones(self.shape[:1]):
             raise ValueError(
-                f"sample_weight has shape {weights.shape}, but y_true has shape {self.shape}. "
-                "Give it that shape, or one weight for each sample along the first axis."
+                f"{name} has shape {weights.shape}, but y_true has shape {self.shape}. "
+                "Give it that shape, or one value for each sample along the first axis."
             )
         return self._spread(weights.reshape(-1))
 
@@ -135,7 +136,8 @@ class Positions:
         if type(keys) is Grouped:
             count_rows(range(self.shape[0]), keys.codes, name)
             return Grouped(keys.keys, self._spread(keys.codes))
-        if not frame_columns(keys) and (keys := unwrap(keys, name)).shape == self.shape:
+        is_table = isinstance(keys, Mapping) or frame_columns(keys)
+        if not is_table and (keys := unwrap(keys, name)).shape == self.shape:
             return self._kept(keys if isinstance(keys, Categories) else keys.reshape(-1))
         found, groups = read_groups(keys, self.shape[0], name)
         return Grouped(found, self._spread(groups.codes))

@@ -174,6 +174,8 @@ class Needs(NamedTuple):
 
     scans: frozenset[str] | None  # of a matrix, or None for all of it
     limits: tuple[float, ...]
+    checks: tuple[Any, ...] = ()  # `State.checks`
+    can_wait: bool = True
 
 
 def _buffer_for(batch: TableBatch, needs: Needs, rows: int) -> Any:
@@ -206,8 +208,15 @@ class Stage:
     Only the first `rows` count, and that number changes last, so a failed call changes nothing.
     """
 
-    def __init__(self, buffers: list[Any], readings: dict[Any, Reading], capacity: int) -> None:
+    def __init__(
+        self,
+        buffers: list[Any],
+        readings: dict[Any, Reading],
+        capacity: int,
+        checks: tuple[Any, ...],
+    ) -> None:
         self.buffers, self.readings, self.capacity, self.rows = buffers, readings, capacity, 0
+        self.checks = checks
         self.pairs: Any = None  # for `take_pair`: how many axes count rows, and the label to ignore
 
     @classmethod
@@ -219,6 +228,8 @@ class Stage:
         widths = [b.predicted.columns for b in batches.values() if not can_scan(b, needs)]
         capacity = min(STAGE_ROWS, _STAGE_CELLS // max(own.columns, *widths, 1))
         if 4 * truth.rows > capacity or keys is False or not own.numeric or own.headers:
+            return None
+        if not needs.can_wait:
             return None
         buffers = [_buffer_for(batch, needs, capacity) for batch in batches.values()]
         ranges = [
@@ -234,7 +245,10 @@ class Stage:
         )
         for_keys = None if keys is None else KeyCopies(keys, capacity)
         return cls(
-            [first, *buffers, *last, for_keys], {k: b.reading for k, b in batches.items()}, capacity
+            [first, *buffers, *last, for_keys],
+            {k: b.reading for k, b in batches.items()},
+            capacity,
+            needs.checks,
         )
 
     def allow_pairs(self, positions: Positions | None) -> None:
@@ -263,9 +277,19 @@ class Stage:
         return alike
 
     def emptied(self) -> "Stage":
-        stage = Stage(self.buffers, self.readings, self.capacity)
+        stage = Stage(self.buffers, self.readings, self.capacity, self.checks)
         stage.pairs = self.pairs
         return stage
+
+    def _passes(self, stop: int) -> bool:
+        """Whether users' terms take the rows that were just written."""
+        truth, *models = self.buffers[:-2]
+        for check in self.checks:
+            for own in models:
+                pair, width = (truth.buffer, own.buffer), truth.width
+                if not check(pair, self.rows * width, stop * width, None):
+                    return False
+        return True
 
     def take_pair(self, y_true: Any, y_pred: Any) -> bool:
         """`take`, for two arrays or tensors as the user gave them."""
@@ -291,6 +315,8 @@ class Stage:
         else:
             rows = truth.copy(y, at, ignored, keep := np.empty(rows, bool))
             is_taken = rows >= 0 and predicted.write(p, at, truth.buffer, keep)
+        if self.checks and is_taken:
+            is_taken = self._passes(at + rows)
         self.rows = at + rows * is_taken
         return is_taken
 
@@ -310,6 +336,8 @@ class Stage:
                 values, self.rows, self.buffers[0].buffer
             ):
                 return False
+        if not self._passes(self.rows + truth.rows):
+            return False
         self.rows += truth.rows
         return True
 

@@ -7,6 +7,7 @@ which tables differ from the plain functions on purpose.
 import contextlib
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -74,6 +75,7 @@ class Truth:
     keys: Keys | None = None
     groups: Groups | None = None
     positions: Positions | None = None
+    columns: Mapping[str, Array] = {}  # further arguments of users' terms
     of_logits = False  # whether the predictions are
     _stand_ins: Array | None = None  # for each row, the row whose label it takes
 
@@ -184,7 +186,7 @@ class TableBatch(Batch):
         )
         self.y_true, self.y_pred = truth.survey.column, predicted.column
         self.weights, self.groups, self.scans = truth.weights, truth.groups, scans
-        self.logits = settings.kind == LOGIT
+        self.logits, self.columns = settings.kind == LOGIT, truth.columns
         if type(self.y_pred) is not np.ndarray:
             self.engine = getattr(self.y_pred, "engine", cpu)
         if (
@@ -261,6 +263,21 @@ class TableBatch(Batch):
         if self.logits and (scores := self.engine.softmax(scores)) is None:
             self.refuse_scores(scored.scores)
         return scored._replace(scores=scores)
+
+    def as_scores(self) -> "TableBatch":
+        """This model read as scores, for a metric that can take values too."""
+        if self.reading.kind == SCORE:
+            return self
+        batch = copy.copy(self)
+        batch.reading = Reading(SCORE, self.predicted.columns)
+        return batch
+
+    def true_labels(self) -> Any:
+        if self.reading.one_hot:
+            return Encoded(self._matrix[0], self._matrix[1].truth)
+        if isinstance(self.y_pred, ARRAYS):
+            self.predicted.require_usable()
+        return self.truth.marks if self.truth.survey.columns else self.truth.survey.encoded
 
     def column_classes(self) -> Array | None:
         kind, columns, multilabel = self.reading[:3]

@@ -21,7 +21,7 @@ from fastmetrics.states.state import State
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Options = ParamSpec("_Options")
-_NO_DATA: Any = object()
+NO_DATA: Any = object()
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
 Range = tuple[float, float]
@@ -41,6 +41,7 @@ LABELS, VALUES = Takes("labels", LABEL, ("predict",)), Takes("values", VALUE, ("
 SCORES = Takes("scores", SCORE, ("decision_function", "predict_proba"))
 PROBABILITIES = Takes("probabilities", SCORE, ("predict_proba",))
 MARGINS = Takes("decision values", SCORE, ("decision_function",))
+FORECASTS = Takes("values or probabilities", VALUE, ("predict_proba", "predict"))
 LISTS = Takes("lists", VALUE, SCORES.methods)
 
 
@@ -49,7 +50,8 @@ class Plan:
 
     `range` and `takes` overrule the metric's own. If the value is a plain proportion, `trials` is
     the formula of its denominator. If noise inflates it, ``inflation(resampled, whole)`` says by
-    how much at most, in each resample of its one state. `names` are those of the two arguments.
+    how much at most, in each resample of its one state. `on_lists` is the plan that tables use
+    for lists of items. `names` are those of the first two arguments.
     """
 
     def __init__(
@@ -61,13 +63,14 @@ class Plan:
         takes: Takes | None = None,
         trials: Callable[..., Any] | None = None,
         inflation: Callable[[Any, Any], Any] | None = None,
+        on_lists: "Plan | None" = None,
     ) -> None:
-        self.formula, self.states, self.names = formula, states, names
+        self.formula, self.states, self.names, self.on_lists = formula, states, names, on_lists
         self.range, self.takes, self.trials, self.inflation = range, takes, trials, inflation
 
     def run(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         if type(y_pred) is not np.ndarray:
-            if y_true is _NO_DATA:
+            if y_true is NO_DATA:
                 return self
             if devices.is_on_gpu(y_pred) and all(state.runs_on_devices for state in self.states):
                 filled = tried_on_device(self._fill, y_true, {None: y_pred}, sample_weight)
@@ -125,7 +128,7 @@ class Metric(NamedTuple):
     basis: str | None = None  # the mean loss of which it is only a rescaling
 
     def plan(self, **options: Any) -> Plan:
-        return self.function(_NO_DATA, None, **options)
+        return self.function(NO_DATA, None, **options)
 
 
 METRICS: dict[str, Metric] = {}  # by function name
@@ -148,7 +151,8 @@ def metric(
     """Register a function that runs a `Plan`, and return it as it is.
 
     It goes by its name, with or without "_score". `variants` are endings of that name which set
-    options, such as "_macro", and `short` are whole names that may. `parameters` describe those
+    options, such as "_macro", and `short` are whole names that may; one that ends in "@" needs a
+    cut. `parameters` describe those
     that the glossary lacks.
     """
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.basics import Array
+from fastmetrics.basics import Array, Values
 from fastmetrics.engines.terms import (
     Statistic,
     term,
@@ -35,11 +35,13 @@ from fastmetrics.metrics.definition import (
 )
 from fastmetrics.metrics.outputs import mean_loss
 from fastmetrics.metrics.ranking import PRECISIONS, SCORE_NAMES
+from fastmetrics.states.items import OfLists, RankedLists
 from fastmetrics.states.lists import coverage_by_row, folds_by_row, gains_by_row
 from fastmetrics.states.sums import (
     AS_GIVEN,
     Summands,
     Sums,
+    Totals,
 )
 
 _RELEVANT: dict[str, Any] = {"y_true": "A matrix of 0 and 1 that marks each row's relevant labels."}
@@ -92,10 +94,25 @@ def _misordered(batch: Batch) -> Array:
     return divide(folds.values[lost], folds.positive * folds.negative, 0.0, chosen=True)
 
 
+def _discounts(places: int, k: int | None, log_base: float) -> Array:
+    discounts = math.log(log_base) / np.log(np.arange(2.0, places + 2))
+    discounts[k or places :] = 0.0
+    return discounts
+
+
+def _gain_of_items(
+    lists: RankedLists, k: int | None, log_base: float, share_ties: bool, normalise: bool
+) -> Array:
+    discounts = _discounts(lists.longest, k, log_base)
+    achieved = lists.discounted(discounts, share_ties)
+    return (
+        divide(achieved, lists.ideal(discounts), math.nan, chosen=True) if normalise else achieved
+    )
+
+
 def _gain(batch: Batch, k: int | None, log_base: float, share_ties: bool, normalise: bool) -> Array:
     gains, scores = _read(batch)
-    discounts = math.log(log_base) / np.log(np.arange(2.0, gains.shape[1] + 2))
-    discounts[k or len(discounts) :] = 0.0
+    discounts = _discounts(gains.shape[1], k, log_base)
     achieved = gains_by_row(batch, gains, scores, discounts, share_ties)
     if not normalise:
         return achieved
@@ -104,13 +121,19 @@ def _gain(batch: Batch, k: int | None, log_base: float, share_ties: bool, normal
     return divide(achieved, gains_by_row(batch, gains, gains, discounts, False), 0.0, chosen=True)
 
 
+def _of_rows_or_lists(filled: Any) -> Values:
+    return mean_loss(filled) if isinstance(filled, Totals) else filled
+
+
 @cached_plan
 def _dcg(k: int | None, log_base: float, ignore_ties: bool, normalise: bool) -> Plan:
     check_flag("ignore_ties", ignore_ties)
     if check_number("log_base", log_base, 0, exclusive=True) == 1:
         refuse_option("log_base", log_base, "other than 1")
     places = None if k is None else check_integer("k", k, 1)
-    return _mean(_gain, places, log_base, not ignore_ties, normalise)
+    options = places, log_base, not ignore_ties, normalise
+    state = OfLists((_gain, *options), _rows, of_items=(_gain_of_items, *options))
+    return Plan(_of_rows_or_lists, state, names=SCORE_NAMES)
 
 
 _COVERAGE, _PRECISION, _MISORDERED = _mean(_coverage), _mean(_precision), _mean(_misordered)

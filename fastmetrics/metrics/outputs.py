@@ -61,6 +61,14 @@ def mean_loss(totals: Totals, how: str | Array = UNIFORM) -> Values:
     return mean if type(mean) is float and how is UNIFORM else combine(mean, how)
 
 
+def ratio_of_sums(totals: Totals, reason: str | None, how: str | Array = UNIFORM) -> Values:
+    """The summed loss over the sum of the value whose moments were taken."""
+    whole = totals.origin * totals.weight + totals.first
+    noise = 1e-14 * abs(totals.second * totals.weight) ** 0.5  # of values that cancel
+    whole = choose((abs(whole) <= noise) & (noise < math.inf), 0.0, whole)
+    return combine(divide(totals.loss, whole, math.nan, reason), how)
+
+
 def unless_single_row(rows: Values, values: Values, name: str) -> Values:
     return undefined_where(rows < 2, values, math.nan, f"{name} is undefined on a single row.")
 

@@ -30,6 +30,7 @@ from fastmetrics.inputs.columns import align_with_columns
 from fastmetrics.inputs.containers import is_sparse
 from fastmetrics.inputs.matrices import IMPOSSIBLE
 from fastmetrics.inputs.options import (
+    check_choice,
     check_flag,
     check_integer,
 )
@@ -52,9 +53,10 @@ from fastmetrics.metrics.definition import (
     cached_plan,
     metric,
 )
-from fastmetrics.metrics.outputs import d2
+from fastmetrics.metrics.outputs import d2, relative_loss
 from fastmetrics.metrics.ranking import SCORE_NAMES
 from fastmetrics.policy import undefined
+from fastmetrics.states import equal_bins
 from fastmetrics.states.calibration import MAX_BINS, BinnedGaps, scan_probabilities
 from fastmetrics.states.counts import TruthCounts
 from fastmetrics.states.margins import Margins
@@ -260,6 +262,34 @@ def d2_log_loss_score(
     return _log_loss(labels, True, True).run(y_true, y_proba, sample_weight)
 
 
+@cached_plan
+def _normalized_entropy(labels: Any) -> Plan:
+    def formula(totals: Totals, truth: Margins) -> Values:
+        return relative_loss(_summed(totals)[0], _prior_log_loss(truth))
+
+    return Plan(formula, *_log_loss(labels, True, True).states, names=_NAMES)
+
+
+@metric(PROBABILITIES, LOWER, FROM_ZERO, basis="log_loss", **_COLUMNS)
+def normalized_entropy(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+) -> float:
+    """`log_loss`, over that of always predicting the class shares.
+
+    From 0; lower is better, and 1 is no better than those shares. NaN for a single class.
+
+    Examples
+    --------
+    >>> round(normalized_entropy([0, 1], [0.25, 0.75]), 6)
+    0.415037
+    """
+    return _normalized_entropy(labels).run(y_true, y_proba, sample_weight)
+
+
 @term
 def _scaled_square(y: float, p: float, scale: float) -> float:
     return scale * (y - p) * (y - p)
@@ -374,7 +404,8 @@ def _noise_in_bins(resampled: Array, whole: Array) -> Values:
 
 
 @cached_plan
-def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
+def _calibration(n_bins: int, strategy: str, labels: Any, pos_label: Any) -> Plan:
+    check_choice("strategy", strategy, ("uniform", "quantile"))
     rule = Scoring(
         positives.named_or_greater,
         labels,
@@ -382,8 +413,17 @@ def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
         POSITIVE_ONLY,
         scans=BinnedGaps.scans,
     )
-    state = BinnedGaps(rule, check_integer("n_bins", n_bins, 1, MAX_BINS))
-    return Plan(_calibration_error, state, names=_NAMES, inflation=_noise_in_bins)
+    count = check_integer("n_bins", n_bins, 1, MAX_BINS)
+    if strategy == "uniform":
+        return Plan(
+            _calibration_error, BinnedGaps(rule, count), names=_NAMES, inflation=_noise_in_bins
+        )
+    return Plan(
+        lambda bins: _calibration_error(equal_bins.gaps(bins)),
+        equal_bins.EqualBins(rule, bins=count, of_forecasts=True),
+        names=_NAMES,
+        inflation=lambda *both: _noise_in_bins(*map(equal_bins.gaps, both)),
+    )
 
 
 @metric(
@@ -393,13 +433,16 @@ def _calibration(n_bins: int, labels: Any, pos_label: Any) -> Plan:
     **_COLUMNS,
     **_POSITIVE,
     short={"ece": {}},
-    n_bins="Equal parts of [0, 1], each closed above; up to 1e6.",
+    n_bins="How many; up to 1e6.",
+    strategy='"uniform" for equal parts of [0, 1], each closed above; or "quantile" for bins of '
+    "equal weight, which rare positives need.",
 )
 def calibration_error(
     y_true: ArrayLike,
     y_proba: ArrayLike,
     *,
     n_bins: int = 10,
+    strategy: str = "uniform",
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
     labels: ArrayLike | None = None,
@@ -414,7 +457,7 @@ def calibration_error(
     >>> calibration_error([0, 1, 1, 1], [0.5, 0.5, 0.75, 0.75])
     0.125
     """
-    return _calibration(n_bins, labels, pos_label).run(y_true, y_proba, sample_weight)
+    return _calibration(n_bins, strategy, labels, pos_label).run(y_true, y_proba, sample_weight)
 
 
 @term

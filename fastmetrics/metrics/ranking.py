@@ -137,7 +137,7 @@ def _won_early(
     return inside * (tp0 + 0.5 * (tp1 - tp0) * select(width > 0.0, inside / width, 0.0))
 
 
-def _roc_area(max_fpr: float) -> _Area:
+def roc_area(max_fpr: float) -> _Area:
     won = Statistic(_won, uses_totals=False) if max_fpr == 1 else Statistic(_won_early, max_fpr)
 
     def quotient(folds: Folds) -> Values:
@@ -179,7 +179,7 @@ def _roc_auc(average: str | None, max_fpr: float | None, multi_class: str, label
     check_choice("average", average, AVERAGES)
     check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
     limit = 1.0 if max_fpr is None else check_number("max_fpr", max_fpr, 0, 1, exclusive=True)
-    area, rule = _roc_area(limit), Scoring(positives.greater_class, labels, multilabel=True)
+    area, rule = roc_area(limit), Scoring(positives.greater_class, labels, multilabel=True)
     if average == "samples":
         return _samples_plan(rule, area, False)
     by_pair = multi_class == "ovo" and limit == 1

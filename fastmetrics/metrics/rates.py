@@ -14,18 +14,21 @@ from fastmetrics.inputs.options import (
     check_number,
     refuse_option,
 )
+from fastmetrics.inputs.positives import own_label
 from fastmetrics.metrics.averages import Rate, rate_plan
 from fastmetrics.metrics.definition import (
     HIGHER,
     LABELS,
     LOWER,
+    NEITHER,
     UNIT,
+    Plan,
     as_python,
     cached_plan,
     metric,
 )
 from fastmetrics.metrics.glossary import documented
-from fastmetrics.states.counts import ClassCounts
+from fastmetrics.states.counts import ClassCounts, LabelCounts
 from fastmetrics.states.margins import Margins
 
 _TP, _FN, _FP, _TN, _WRONG = (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (0, 1, 1, 0)
@@ -36,6 +39,8 @@ F1 = Rate("The F-score", (2.0, 0, 0, 0), _WRONG, "true or predicted members")
 SPECIFICITY = Rate("Specificity", _TN, _FP, "negatives")
 FALSE_POSITIVE_RATE = Rate("The false positive rate", _FP, _TN, "negatives")
 NEGATIVE_PREDICTIVE_VALUE = Rate("The negative predictive value", _TN, _FN, "predicted negatives")
+FALSE_NEGATIVE_RATE = Rate("The false negative rate", _FN, _TP, "positives")
+SELECTION_RATE = Rate("The selection rate", (1, 0, 1, 0), (0, 1, 0, 1), "weight")
 _AVERAGED = {f"_{each}": {"average": each} for each in ("macro", "micro", "weighted", "samples")}
 _rate = cached_plan(rate_plan)
 
@@ -213,6 +218,73 @@ def negative_predictive_value(
     """
     plan = _rate(NEGATIVE_PREDICTIVE_VALUE, labels, pos_label, average, zero_division)
     return plan.run(y_true, y_pred, sample_weight)
+
+
+@metric(LABELS, LOWER, UNIT, monotone=True, variants=_AVERAGED)
+def false_negative_rate(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
+) -> Values:
+    """The share of positives that are missed: FN / (TP + FN).
+
+    From 0 to 1; lower is better. Undefined for a class that the truth lacks.
+
+    Examples
+    --------
+    >>> false_negative_rate([1, 1, 1, 1, 0], [1, 1, 1, 0, 0])
+    0.25
+    """
+    plan = _rate(FALSE_NEGATIVE_RATE, labels, pos_label, average, zero_division)
+    return plan.run(y_true, y_pred, sample_weight)
+
+
+@cached_plan
+def _share(of_truth: bool, pos_label: Any) -> Plan:
+    plan = rate_plan(SELECTION_RATE, None, pos_label, "binary", "warn")
+    state = (LabelCounts if of_truth else ClassCounts)(own_label(pos_label))
+    return Plan(plan.formula, state, trials=plan.trials)
+
+
+@metric(LABELS, NEITHER, UNIT)
+def selection_rate(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    pos_label: Any = 1,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The share of rows that are predicted positive.
+
+    Examples
+    --------
+    >>> selection_rate([1, 0, 0, 0], [1, 1, 1, 0])
+    0.75
+    """
+    return _share(False, pos_label).run(y_true, y_pred, sample_weight)
+
+
+@metric(LABELS, NEITHER, UNIT, y_pred="Labels or scores, which are only checked.")
+def base_rate(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    pos_label: Any = 1,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The share of rows that are positive.
+
+    Examples
+    --------
+    >>> base_rate([1, 0, 0, 0], [0.9, 0.5, 0.2, 0.1])
+    0.25
+    """
+    return _share(True, pos_label).run(y_true, y_pred, sample_weight)
 
 
 def _f_beta(beta: Any) -> Rate:

@@ -21,13 +21,14 @@ from fastmetrics.metrics.arithmetic import (
 from fastmetrics.metrics.definition import (
     FROM_ZERO,
     LOWER,
+    NEITHER,
     VALUES,
     Plan,
     cached_plan,
     metric,
 )
 from fastmetrics.metrics.losses import ABSOLUTE, SQUARED, deviance, pinball
-from fastmetrics.metrics.outputs import UNIFORM, checked_outputs, combine, mean_loss
+from fastmetrics.metrics.outputs import UNIFORM, checked_outputs, combine, mean_loss, ratio_of_sums
 from fastmetrics.states.quantiles import LargestError, MedianError
 from fastmetrics.states.sums import (
     Sums,
@@ -307,3 +308,82 @@ def mean_gamma_deviance(
     0.306853
     """
     return _deviance(2).run(y_true, y_pred, sample_weight)
+
+
+@term
+def _size(y: float, p: float, _: float) -> float:
+    return abs(y)
+
+
+@cached_plan
+def _wape(multioutput: Any) -> Plan:
+    reason, how = "y_true is all zeros, so WAPE is undefined.", checked_outputs(multioutput)
+    return Plan(lambda totals: ratio_of_sums(totals, reason, how), Sums(ABSOLUTE, moments=_size))
+
+
+@metric(VALUES, LOWER, FROM_ZERO, short={"wape": {}}, basis="mean_absolute_error")
+def weighted_absolute_percentage_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
+    """Σ |y - ŷ| / Σ |y|, as a fraction. From 0; NaN if the truth is all zeros.
+
+    Examples
+    --------
+    >>> weighted_absolute_percentage_error([0, 2, 6], [1, 2, 5])
+    0.25
+    """
+    return _wape(multioutput).run(y_true, y_pred, sample_weight)
+
+
+@term
+def _symmetric(y: float, p: float, _: float) -> float:
+    size = 0.5 * abs(y) + 0.5 * abs(p)
+    return select(size > 0.0, abs(y - p) / size, 0.0)
+
+
+@term
+def _excess(y: float, p: float, _: float) -> float:
+    return p - y
+
+
+_smape, _mean_error = mean_of_loss(Loss.of(_symmetric)), mean_of_loss(Loss(_excess))
+
+
+@metric(VALUES, LOWER, (0.0, 2.0), short={"smape": {}})
+def symmetric_mean_absolute_percentage_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
+    """The mean of 2 |y - ŷ| / (|y| + |ŷ|), as a fraction. From 0 to 2; 0/0 counts as 0.
+
+    Examples
+    --------
+    >>> symmetric_mean_absolute_percentage_error([0, 1], [0, 3])
+    0.5
+    """
+    return _smape(multioutput).run(y_true, y_pred, sample_weight)
+
+
+@metric(VALUES, NEITHER)
+def mean_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: ArrayLike | str = "uniform_average",
+) -> Values:
+    """The mean of ŷ - y: positive where predictions run high. 0 is best.
+
+    Examples
+    --------
+    >>> mean_error([1, 2, 4, 7], [1, 3, 4, 4])
+    -0.5
+    """
+    return _mean_error(multioutput).run(y_true, y_pred, sample_weight)

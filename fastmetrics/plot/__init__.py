@@ -11,6 +11,8 @@ from fastmetrics.plot.findings import bias_variance, diagnosis, forest  # noqa: 
 from fastmetrics.plot.predictions import (  # noqa: E402
     calibration,
     confusion_matrix,
+    gains,
+    lift,
     precision_recall,
     residuals,
     roc,
@@ -22,6 +24,8 @@ __all__ = [
     "confusion_matrix",
     "diagnosis",
     "forest",
+    "gains",
+    "lift",
     "precision_recall",
     "residuals",
     "roc",

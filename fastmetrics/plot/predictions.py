@@ -1,6 +1,7 @@
 """Figures of predictions. `predictions` is one array or a mapping, as in `evaluate`."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from fastmetrics.inputs.tables import TableBatch
 from fastmetrics.metrics import confusion
 from fastmetrics.metrics.probabilities import calibration_error
 from fastmetrics.plot.canvas import GUIDE, axes, literal
+from fastmetrics.states.equal_bins import POSITIVES, SCORES, WEIGHT
 from fastmetrics.states.ranks import Folds
 
 MAX_POINTS = 2000
 MAX_CLASSES = 200
 _CLASSES_WITH_VALUES, _CLASSES_WITH_NAMES = 12, 40
 _UNIT = (-0.02, 1.02)
+_TAKEN = "Share of rows taken, from the highest score"
 
 
 class _Scored(NamedTuple):
@@ -123,29 +126,95 @@ def precision_recall(
     return ax
 
 
+def _by_share_taken(
+    y_true: Any, predictions: Any, pos_label: Any, sample_weight: Any
+) -> Iterator[tuple[str, Array, Array]]:
+    """Each model's label, shares of the rows from the highest score down, and their recall."""
+    settings = {"pos_label": pos_label, "kind": "score"}
+    for name, _, _, folds, lift in _scored(
+        y_true, predictions, "lift@10%", sample_weight, True, **settings
+    ):
+        tps, fps = _thinned(folds)
+        yield _label(name, f"lift {lift:.2f} at 10%"), (tps + fps) / (tps + fps)[-1], tps / tps[-1]
+
+
+def gains(
+    y_true: Any,
+    predictions: Any,
+    *,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The share of the positives that each model finds, against the share of rows taken."""
+    ax = axes(ax)
+    for label, taken, found in _by_share_taken(y_true, predictions, pos_label, sample_weight):
+        ax.plot(taken, found, label=label)
+    ax.plot((0, 1), (0, 1), **GUIDE)
+    ax.set(xlabel=_TAKEN, ylabel="Share of positives found", xlim=_UNIT, ylim=_UNIT)
+    ax.legend(loc="lower right")
+    return ax
+
+
+def lift(
+    y_true: Any,
+    predictions: Any,
+    *,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each model's `lift_at_top`, from the highest 1% of the rows to all of them."""
+    ax, shares = axes(ax), np.linspace(0.01, 1, 199)
+    for label, taken, found in _by_share_taken(y_true, predictions, pos_label, sample_weight):
+        ax.plot(shares, np.interp(shares, taken, found) / shares, label=label)
+    ax.axhline(1, **GUIDE)
+    ax.set(xlabel=_TAKEN, ylabel="Lift", xlim=_UNIT, ylim=(0, None))
+    ax.legend(loc="upper right")
+    return ax
+
+
+def _bin_sums(scored: _Scored, strategy: str) -> tuple[Array, Array, Array]:
+    """Each bin's weight, that of its positives, and its summed probabilities."""
+    _, batch, state, bins, _ = scored
+    if strategy == "quantile":
+        return bins[::-1, WEIGHT], bins[::-1, POSITIVES], bins[::-1, SCORES]
+    probabilities = state.forecasts(batch)[1]
+    weighted = probabilities if batch.weights is None else probabilities * batch.weights
+    predicted = np.bincount(state.bins_of(probabilities), weighted, len(bins))
+    return bins[:, 1], predicted + bins[:, 0], predicted
+
+
 def calibration(
     y_true: Any,
     predictions: Any,
     *,
     n_bins: int = 10,
+    strategy: str = "quantile",
     labels: Any = None,
     pos_label: Any = None,
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Observed frequency against predicted probability, in the bins of `calibration_error`."""
-    ax, metric = axes(ax), functools.partial(calibration_error, n_bins=n_bins)
-    settings = {"labels": labels, "pos_label": pos_label, "kind": "score"}
-    for name, batch, state, bins, error in _scored(
-        y_true, predictions, metric, sample_weight, **settings
-    ):
-        (gap, weight), probabilities = bins.T, state.forecasts(batch)[1]
-        weighted = probabilities if batch.weights is None else probabilities * batch.weights
-        predicted, used = np.bincount(state.bins_of(probabilities), weighted, n_bins), weight != 0
-        points = predicted[used] / weight[used], (predicted + gap)[used] / weight[used]
-        ax.plot(*points, marker="o", markersize=4, label=_label(name, f"error {error:.3f}"))
+    """Observed frequency against predicted probability, in the bins of `calibration_error`.
+
+    The axes reach as far as the points do, so that rare positives can be seen.
+    """
+    ax, metric = axes(ax), functools.partial(calibration_error, n_bins=n_bins, strategy=strategy)
+    settings, highest = {"labels": labels, "pos_label": pos_label, "kind": "score"}, 0.0
+    for scored in _scored(y_true, predictions, metric, sample_weight, **settings):
+        weight, observed, predicted = _bin_sums(scored, strategy)
+        points = [each[weight != 0] / weight[weight != 0] for each in (predicted, observed)]
+        ax.plot(
+            *points,
+            marker="o",
+            markersize=4,
+            label=_label(scored.name, f"error {scored.value:.3g}"),
+        )
+        highest = max(highest, float(np.max(points)))
+    reach = np.multiply(_UNIT, min(1.2 * highest, 1.0) or 1.0).tolist()
     ax.plot((0, 1), (0, 1), **GUIDE)
-    ax.set(xlabel="Predicted probability", ylabel="Observed frequency", xlim=_UNIT, ylim=_UNIT)
+    ax.set(xlabel="Predicted probability", ylabel="Observed frequency", xlim=reach, ylim=reach)
     ax.legend(loc="upper left")
     return ax
 

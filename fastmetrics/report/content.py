@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics import __version__
-from fastmetrics.evaluation.records import footnotes, format_cell, format_number, printable
 from fastmetrics.evaluation.results import Results
 from fastmetrics.inference.tables import Comparisons, Intervals, format_pvalue
+from fastmetrics.records import footnotes, format_cell, format_number, printable
 
 BEST, TIED, THIN = "best", "tied", "thin"
 THIN_ROWS = 30
+CONSTANT = "(constant)"
+_CONSTANT_NOTE = f"{CONSTANT} always predicts the commonest class, the class shares or the mean."
 Record = dict[str, Any]
 
 
@@ -74,6 +76,7 @@ class Report:
     segments: Results | None = None
     comparisons: Comparisons | None = None
     facts: dict[str, Any] = field(default_factory=dict)  # for the method
+    constant: dict[Any, Any] = field(default_factory=dict)  # a constant prediction's values
     figures: list[tuple[str, str]] = field(default_factory=list)  # captions and SVG images
 
     @property
@@ -136,6 +139,11 @@ class Report:
             [_text(own[0]["model"]), *(_estimate(r, "value", r["standing"]) for r in own)]
             for own in by_model
         ]
+        notes = footnotes(records)
+        if self.constant:
+            values = ({"value": self.constant.get(name, math.nan)} for name in main.metrics)
+            rows.append([Cell(CONSTANT), *(_estimate(each, "value") for each in values)])
+            notes.insert(0, _CONSTANT_NOTE)
         level = 1 - getattr(main, "confidence_level", 0.95)
         meanings = {
             BEST: "best",
@@ -151,7 +159,7 @@ class Report:
             ["model", *map(printable, main.metrics)],
             rows,
             1,
-            footnotes(records),
+            notes,
             marks,
         )
 
@@ -182,14 +190,15 @@ class Report:
             len(segments.layout.rows),
             len(segments.metrics),
         )
-        rows = []
+        rows, keys = [], segments.key_names or ["group"]
         for group in range(groups):
             for start in range(group, len(records), groups * metrics):
                 own = records[start : start + groups * metrics - group : groups]
-                name = Cell(printable(own[0]["group"]), "", THIN if own[0]["thin"] else None)
+                first, *others = (printable(own[0][key]) for key in keys)
                 rows.append(
                     [
-                        name,
+                        Cell(first, "", THIN if own[0]["thin"] else None),
+                        *map(Cell, others),
                         Cell(f"{own[0]['n']:,}"),
                         _text(own[0]["model"]),
                         *(_estimate(r, "value") for r in own),
@@ -199,9 +208,14 @@ class Report:
         marks = {THIN: meaning} if any(record["thin"] for record in records) else {}
         return Table(
             "Segments",
-            ["segment", "rows", "model", *map(printable, segments.metrics)],
+            [
+                *map(
+                    printable,
+                    [*(segments.key_names or ["segment"]), "rows", "model", *segments.metrics],
+                )
+            ],
             rows,
-            3,
+            len(keys) + 2,
             footnotes(records),
             marks,
         )

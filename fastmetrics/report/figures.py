@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from fastmetrics import plot
-from fastmetrics.evaluation.records import printable
 from fastmetrics.plot.findings import MAX_INTERVALS
+from fastmetrics.records import printable
 from fastmetrics.report.content import Report
 
 MAX_MODELS, _MAX_MATRICES = 10, 3
@@ -57,6 +57,8 @@ def of_predictions(
     if report.main.task == "regression":
         yield "Residuals", partial(plot.residuals, y, shown), 0
         return
+    if report.main.task == "ranking":
+        return
     scores = {name: p for name, p in shown.items() if p.dtype.kind == "f"}
     probabilities = {name: p for name, p in scores.items() if p.min() >= 0 and p.max() <= 1}
     shared: dict[str, Any] = {key: options.get(key) for key in ("pos_label", "sample_weight")}
@@ -64,6 +66,7 @@ def of_predictions(
     if scores and report.main.pos_label is not None and (counted != counted[0]).any():
         yield "ROC curve", partial(plot.roc, y, scores, **shared), 0
         yield "Precision and recall", partial(plot.precision_recall, y, scores, **shared), 0
+        yield "Gains", partial(plot.gains, y, scores, **shared), 0
     shared["labels"] = options.get("labels")
     if probabilities:
         yield "Calibration", partial(plot.calibration, y, probabilities, **shared), 0

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.errors import require_extra
-from fastmetrics.evaluation.records import align
+from fastmetrics.records import align
 from fastmetrics.report.content import BEST, THIN, TIED, Cell, Record, Report, Table
 
 _SIGNS = {BEST: "*", TIED: "=", THIN: "!"}
@@ -164,6 +164,7 @@ def as_json(report: Report) -> str:
     whole = {
         "results": _results(report),
         "comparisons": comparisons,
+        "constant": _plain(report.constant),
         "method": _plain(report.method()),
     }
     return json.dumps(whole, indent=2, allow_nan=False) + "\n"
@@ -176,7 +177,7 @@ def as_csv(report: Report) -> str:
         return f"'{value}" if is_formula else value
 
     records, text = _results(report), io.StringIO()
-    rows = [records[0], *(map(cell, record.values()) for record in records)]
+    rows = [map(cell, records[0]), *(map(cell, record.values()) for record in records)]
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     return text.getvalue()
 

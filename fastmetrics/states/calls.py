@@ -10,9 +10,15 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.encoding import rows_by_code
 from fastmetrics.engines.cpu.lanes import Resampler
+from fastmetrics.engines.cpu.sums import term_values
+from fastmetrics.engines.terms import sigmoid
 from fastmetrics.engines.threads import checkpoint
-from fastmetrics.inputs.classes import as_array, take_rows
+from fastmetrics.inputs.batch import Scoring
+from fastmetrics.inputs.classes import Encoded, as_array, take_rows
 from fastmetrics.inputs.matrices import built
+from fastmetrics.inputs.positives import named_class
+from fastmetrics.inputs.reading import LABEL, SCORE
+from fastmetrics.states.own import require_no_cut
 from fastmetrics.states.state import Sample, State
 
 
@@ -29,14 +35,29 @@ class Called(State):
     """It needs all of a group's rows at once, so it has no parts."""
 
     function: Callable[..., Any]
+    name: str
+    kind: str | None = None  # of the predictions that it takes; None if it has not said
     runs_on_devices = False
 
+    def _predictions(self, batch: Any) -> Any:
+        if self.kind == LABEL:
+            labels = batch.labels()[1]
+            return labels.classes.take(labels.codes) if isinstance(labels, Encoded) else labels
+        if self.kind == SCORE:
+            marks, scores, _ = batch.scored(Scoring(named_class, multilabel=True))
+            is_logit = batch.logits and marks.ndim == scores.ndim
+            return (
+                term_values(marks, scores, sigmoid, 0.0).reshape(scores.shape)
+                if is_logit
+                else scores
+            )
+        if self.kind is None:
+            require_no_cut(batch, self.name, "wrap it in from_function, with")
+        return built(batch.predicted.given)
+
     def _call(self, batch: Any, rows: Array | slice) -> Any:
-        arrays = (
-            batch.truth.given,
-            batch.once("given", lambda: built(batch.predicted.given)),
-            batch.weights,
-        )
+        predictions = batch.once(self, lambda: self._predictions(batch))
+        arrays = batch.truth.given, predictions, batch.weights
         y, p, weights = (_read_only(as_array(take_rows(each, rows))) for each in arrays)
         return (
             self.function(y, p) if weights is None else self.function(y, p, sample_weight=weights)

@@ -169,6 +169,12 @@ class ConfusionTable(ClassCounts):
             )
         return Table(labels, cells, None, part.whole)
 
+    def guessed(self, filled: Table) -> Table:
+        if isinstance(filled.cells, Entries) and len(filled.classes) > 2:
+            return filled
+        true = filled.dense().sum(axis=-1, keepdims=True) / len(filled.classes)
+        return filled._replace(cells=true.repeat(len(filled.classes), axis=-1))
+
     def resampler(self, batch: Batch, sample: Sample) -> Resampler:
         (classes, *pair), scale = self._codes(batch), batch.class_order()
         count = resampled_cells(

@@ -131,7 +131,7 @@ class ClassCounts(State):
         return replace(self, by_class=self.by_class or other.by_class)
 
     def collect(self, batch: Batch) -> Tally:
-        if (tally := batch.counted) is not None:
+        if (tally := batch.counted) is not None and type(self) is ClassCounts:
             return tally if self.by_class else Tally(_ONE_CLASS, tally.cells.sum(-1, keepdims=True))
         truth, predicted = self.pair(batch)
         if self.by_class or getattr(truth, "ndim", 1) == 2:
@@ -163,6 +163,15 @@ class ClassCounts(State):
 
     def finish(self, part: Tally) -> Margins:
         return (SparseMargins if type(part.cells) is Entries else Margins)(*part)
+
+    def guessed(self, filled: Any) -> Any:
+        if type(filled) is SparseMargins and len(filled.classes) > 2:
+            return filled
+        own = filled.dense()
+        true, weight = own.tp + own.fn, own.for_each_class(own.weight())
+        share = 0.5 if own.matches is not None else 1 / max(own.count(), 2)
+        cells = np.stack((true * share, true * (1 - share), (weight - true) * share), axis=-2)
+        return Margins(own.classes, cells, own.matches)
 
     def _codes(self, batch: Batch) -> tuple[Array, Any, Any]:
         truth, predicted = self.pair(batch)
@@ -223,3 +232,11 @@ class TruthCounts(ClassCounts):
         if truth.ndim == 1:
             return (Encoded(np.arange(scores.shape[1] if scores.ndim > 1 else 2), truth),) * 2
         return truth, truth
+
+
+@dataclass(frozen=True)
+class LabelCounts(ClassCounts):
+    """The same for labels, beside predictions of any kind."""
+
+    def pair(self, batch: Batch) -> tuple[Any, Any]:
+        return (batch.true_labels(),) * 2

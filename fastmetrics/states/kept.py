@@ -56,7 +56,7 @@ class KeptRows(NamedTuple):
     groups: int | None
 
 
-class _KeptBatch(Batch):
+class KeptBatch(Batch):
     """Rows that were read, checked and kept."""
 
     def __init__(self, kept: KeptRows) -> None:
@@ -94,4 +94,4 @@ class FromRows(State):
         return part.rows.first.size
 
     def finish(self, part: KeptRows) -> Any:
-        return self.fill(_KeptBatch(part))
+        return self.fill(KeptBatch(part))

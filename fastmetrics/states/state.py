@@ -49,6 +49,7 @@ class State:
     needs_matrix = True  # False if those fields are all that it needs of one
     runs_on_devices = True
     signed_weights = True
+    can_wait = True  # whether a stream may check its rows by their range, and read them later
     ranks_scores = False  # whether its parts are `KeptRanks`, which Dask splits by range of score
 
     def under(self, settings: Settings) -> "State":
@@ -57,6 +58,15 @@ class State:
 
     def limits(self) -> tuple[float, ...]:
         """Where a range of values that it takes may end, besides 0 and 1."""
+        return ()
+
+    def checks(self) -> Sequence[Callable[..., bool]]:
+        """Kernels that say whether it takes rows, where no `limits` can; see `values_kernel`."""
+        return ()
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The further columns that it needs of a batch."""
         return ()
 
     def fill(self, batch: Batch) -> Any:
@@ -80,6 +90,10 @@ class State:
     def resampler(self, batch: Batch, sample: Sample) -> Resampler:
         """A function from a table of frequencies to the filled state of each resample."""
         raise NotImplementedError
+
+    def guessed(self, filled: Any) -> Any:
+        """The filled state of a model that guesses. What it leaves undefined, the truth does."""
+        return filled
 
     def row_kinds(self, batch: Batch) -> Array | None:
         """A code for each row that is equal where rows count alike, if few kinds are likely."""

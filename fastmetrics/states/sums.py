@@ -104,21 +104,26 @@ class Sums(State):
         return (*loss.truth[:2], *loss.predicted[:2]) if isinstance(loss, Loss) else ()
 
     def collect(self, batch: Batch) -> Array:
-        y, p, loss = self.source(batch, self.argument)
+        y, p, loss = summands = self.source(batch, self.argument)
         weights = batch.weights
         part = batch.engine.sum_terms(
             y, p, weights, batch.groups, loss.term, self.moments, loss.parameter
         )
         single = part.size == FIELDS
-        finite = math.isfinite(part.item(LOSS)) if single else np.isfinite(part[..., LOSS]).all()
-        if not finite and p is not None:
-            require_within(y, loss.truth, batch.names[0])
-            require_within(p, loss.predicted, batch.names[1])
+        if not (single and math.isfinite(part.item(LOSS) + part.item(FIRST))):
+            self._check(batch, part, summands)
         if weights is not None:
             require_summable(mass := part.item(MASS) if single else part[..., MASS].max(), weights)
             if not mass:
                 batch.require_weight()
         return part
+
+    def _check(self, batch: Batch, part: Array, summands: Summands) -> None:
+        """Name the row, if one has made a sum not finite."""
+        y, p, loss = summands
+        if p is not None and not np.isfinite(part[..., LOSS]).all():
+            require_within(y, loss.truth, batch.names[0])
+            require_within(p, loss.predicted, batch.names[1])
 
     def merge(self, parts: Sequence[Array], placing: Placing | None) -> Array:
         return merged(parts, placing)

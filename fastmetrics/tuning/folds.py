@@ -13,7 +13,7 @@ from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.evaluation.requests import Request
 from fastmetrics.inference.analysis import Analysis
 from fastmetrics.inference.estimators import FitError, features, seeded_clone
-from fastmetrics.inference.study import Study
+from fastmetrics.inference.opening import open_study
 from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.groups import read_groups
 from fastmetrics.inputs.positives import resolve_positive
@@ -201,7 +201,9 @@ class Judge:
         """The standard error over rows of one score, or of the difference between two."""
         settings, models = Settings.checked(**self.scoring.options), dict(enumerate(responses))
         try:
-            study = Study(self.truth, models, self.scoring.metric, settings, cluster=self._clusters)
+            study = open_study(
+                self.truth, models, self.scoring.metric, settings, cluster=self._clusters
+            )
             analysis = Analysis(
                 study, 1000 // len(responses) ** 2, 0.95, "percentile", self._entropy
             )

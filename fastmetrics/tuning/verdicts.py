@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fastmetrics.evaluation.records import Records, format_number, printable
+from fastmetrics.records import Records, format_number, printable
 
 UNDERFIT, GOOD_FIT, OVERFIT, UNCLEAR = "underfit", "good fit", "overfit", "unclear"
 REMEDIES = {

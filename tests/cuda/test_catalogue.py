@@ -10,12 +10,13 @@ from tests.cuda.conftest import tensor
 
 ON_THE_HOST = """median_absolute_error relative_absolute_error d2_absolute_error_score
     d2_pinball_score coverage_error label_ranking_average_precision_score label_ranking_loss
-    dcg_score ndcg_score"""
+    dcg_score ndcg_score reciprocal_rank mean_average_precision gains_table pearson_correlation
+    spearman_correlation"""
 
 
 def is_covered(case):
-    by_row_or_pair = {"samples", "ovo"} & set(map(str, case.options.values()))
-    return case.name not in ON_THE_HOST.split() and not by_row_or_pair
+    by_option = {"samples", "ovo", "quantile"} & set(map(str, case.options.values()))
+    return case.name not in ON_THE_HOST.split() and not by_option
 
 
 class OnDevice(Case):

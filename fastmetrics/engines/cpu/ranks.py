@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.encoding import spread_rows, translate
 from fastmetrics.engines.cpu.kernels import keys as packing
-from fastmetrics.engines.cpu.kernels.ranks import discount_gains, total_buckets
+from fastmetrics.engines.cpu.kernels.ranks import total_buckets
 from fastmetrics.engines.cpu.kernels.sorting import sort_buckets
 from fastmetrics.engines.cpu.rows import (
     BLOCK_CELLS,
@@ -207,7 +207,7 @@ def _sort_around_positives(scores: Array, positive: Array) -> SortedLists | None
 
 
 def sort_carrying(
-    scores: Array, positive: Array, numbers: Array | None = None
+    scores: Array, positive: Array, numbers: Array | None = None, lists: Groups | None = None
 ) -> tuple[SortedLists, Array]:
     """For finite scores. Each row's number plus one, by default its place, rides as its weight."""
     carried = np.empty(len(scores))
@@ -217,10 +217,10 @@ def sort_carrying(
         np.add(own, 1.0, out=carried[rows])
 
     in_blocks(write, len(scores))
-    lists = sort_scores(scores, positive, carried)
-    if lists is None or lists.weights is None:
+    found = sort_scores(scores, positive, carried, lists)
+    if found is None or found.weights is None:
         raise ValueError("The scores changed during the call. Leave them as they are till it ends.")
-    return lists, lists.weights
+    return found, found.weights
 
 
 def sorted_rows(scores: Array) -> Array:
@@ -255,10 +255,6 @@ def discounted_gains(
     gains: Array, scores: Array, discounts: Array, share_ties: bool
 ) -> Array | None:
     """For each row, the sum of its gains times the discounts of their places by score."""
-
-    def read(lists: Any) -> Array:
-        totals = np.empty(len(lists.bounds) // 2)
-        discount_gains(lists.keys, lists.weights, lists.bounds, discounts, share_ties, totals)
-        return totals
-
-    return within_rows(read, scores, None, gains)
+    return within_rows(
+        lambda lists: lists.discounted(lists.weights, discounts, share_ties), scores, None, gains
+    )

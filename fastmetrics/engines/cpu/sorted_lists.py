@@ -5,13 +5,14 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.encoding import concatenated, gather
 from fastmetrics.engines.cpu.kernels import ranks as kernels
+from fastmetrics.engines.cpu.kernels.pairs import sum_above
 from fastmetrics.engines.cpu.kernels.quantiles import read_quantiles
 from fastmetrics.engines.cpu.kernels.ranks import POSITIVE_ABOVE, VALUES
 from fastmetrics.engines.cpu.rows import MAX_SPANS, SPAN_CELLS, count_spans, in_blocks, map_spans
@@ -97,12 +98,47 @@ class SortedLists:
         self.keys, self.weights, self.bounds = keys, weights, bounds
         self.firsts, self.zeros, self.totals = firsts, zeros, totals
 
-    def _as_pairs(self) -> Array:
+    def as_pairs(self) -> Array:
         """Bounds of two buckets a list: only the change of sign needs one."""
         if self.firsts is None or self.zeros is None:
             return self.bounds
         starts = np.column_stack((self.firsts[:-1], self.zeros)).ravel()
         return self.bounds[np.append(starts, self.firsts[-1])]
+
+    def _by_list(self, task: Callable[[Array, slice], object]) -> None:
+        """Run ``task(bounds, lists)`` on the pool, for some lists at a time."""
+        bounds = self.as_pairs()
+        spans = min(count_spans(8 * len(self.keys)), lists := len(bounds) >> 1)
+        map_spans(lambda _, i, j: task(bounds[2 * i : 2 * j + 1], slice(i, j)), lists, spans)
+
+    def _count(self) -> int:
+        return len(self.bounds) >> 1 if self.firsts is None else len(self.firsts) - 1
+
+    def discounted(self, gains: Any, discounts: Array, share_ties: bool) -> Array:
+        """Each list's sum of `gains`, in the keys' order, times their places' discounts."""
+        totals, gains = np.empty(self._count()), gains.astype(np.float64, copy=False)
+        self._by_list(
+            lambda own, at: kernels.discount_gains(
+                self.keys, gains, own, discounts, share_ties, totals[at]
+            )
+        )
+        return totals
+
+    def equal_bins(self, count: int) -> Array:
+        """(lists, `count`, fields), as `fill_bins` has them."""
+        bins = np.zeros((self._count(), count, 4))
+        self._by_list(lambda own, at: kernels.fill_bins(self.keys, self.weights, own, bins[at]))
+        return bins
+
+    def sums_above(self, values: Array | None) -> Array:
+        """For each row, the sum of `values`, or of ones, over those above it and half the tied.
+
+        The weights must be the rows' numbers plus one.
+        """
+        sums = np.empty(len(self.keys))
+        own = None if values is None else np.ascontiguousarray(values, np.float64)
+        self._by_list(lambda bounds, _: sum_above(self.keys, self.weights, bounds, own, sums))
+        return sums
 
     def fold(self, statistics: tuple[Statistic, ...], context: Array | None = None) -> Array:
         """Each list's fields, as `kernels.ranks` names them.
@@ -115,7 +151,14 @@ class SortedLists:
             folds = np.zeros((len(bounds) >> 1, VALUES + len(statistics)))
             if context is not None:
                 folds[:, :VALUES] = context
-            kernel(keys, weights, bounds, parameters, context is None, folds)
+            if len(keys) <= _TASK_ROWS:
+                kernel(keys, weights, bounds, parameters, context is None, folds)
+            else:
+                self._by_list(
+                    lambda own, at: kernel(
+                        keys, weights, own, parameters, context is None, folds[at]
+                    )
+                )
             return folds
         parts, tasks = np.zeros((len(bounds) - 1, VALUES + len(statistics))), bucket_ranges(bounds)
         kernels.chain_buckets(self.totals, firsts, parts)
@@ -139,7 +182,7 @@ class SortedLists:
 
         The weights must be the rows' classes plus one.
         """
-        bounds = self._as_pairs()
+        bounds = self.as_pairs()
         values = np.zeros((len(bounds) >> 1, classes))
         kernels.rivals_kernel(statistic.term)(self.keys, self.weights, bounds, values)
         return values
@@ -192,21 +235,17 @@ class SortedLists:
 
     def quantiles(self, level: float, below: float = 0.0, above: float = 0.0) -> Array:
         """Each list's, or NaN for an empty one. `below` and `above` weigh rows that it lacks."""
-        bounds = self._as_pairs()
-        found = np.empty(len(bounds) >> 1)
-
-        def read(_: int, start: int, stop: int) -> None:
-            own = bounds[2 * start : 2 * stop + 1]
-            read_quantiles(self.keys, self.weights, own, level, below, above, found[start:stop])
-
-        map_spans(read, len(found), 1 if self.weights is None else count_spans(len(self.keys)))
+        found, keys, weights = np.empty(self._count()), self.keys, self.weights
+        self._by_list(
+            lambda own, at: read_quantiles(keys, weights, own, level, below, above, found[at])
+        )
         return found
 
     def collapsed(self) -> tuple[Array, Array, Array, Array]:
         """One weighted row for each class of each run: its score, label, weight and list."""
-        rows = min(self.bounds[-1], 2 * kernels.count_runs(self.keys, self._as_pairs()))
+        rows = min(self.bounds[-1], 2 * kernels.count_runs(self.keys, self.as_pairs()))
         entries = np.empty(rows), np.empty(rows, np.int64), np.empty(rows)
-        written = kernels.collapse_runs(self.keys, self.weights, self._as_pairs(), *entries)
+        written = kernels.collapse_runs(self.keys, self.weights, self.as_pairs(), *entries)
         scores, tags, weights = (each[:written] for each in entries)
         return scores, (tags & 1).astype(bool), weights, tags >> 1
 

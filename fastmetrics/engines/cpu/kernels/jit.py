@@ -1,9 +1,10 @@
 """The one way that code in this package gets compiled."""
 
+import contextlib
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 from numba.core import config, types
@@ -17,6 +18,8 @@ from fastmetrics.engines.cpu.kernels.cache import KernelCache
 # The only arrays that a kernel may write. All others are compiled as read-only.
 Out: TypeAlias = Annotated[Array, "written"]
 OptionalOut: TypeAlias = Annotated[Array | None, "written"]
+
+USERS_CODE = "_users_code_"  # in the name of all that is compiled from it, which stays off the disk
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -34,12 +37,24 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+@contextlib.contextmanager
+def jit_enabled() -> Iterator[None]:
+    """Numba's switch is for users debugging their own code. Kernels can't run as Python."""
+    with global_compiler_lock:
+        switch, config.DISABLE_JIT = config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = switch
+
+
 class _Kernel(CPUDispatcher):
     """A dispatcher whose one read-only variant also serves writable arrays."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, targetoptions={**_OPTIONS, "nopython": True, "nogil": True})
-        self._cache = KernelCache(function.__qualname__)
+        if not function.__name__.endswith(USERS_CODE):
+            self._cache = KernelCache(function.__qualname__)
 
     def _compile_for_args(self, *args: Any, **_: Any) -> Any:
         given = [self.typeof_pyval(value) for value in args]
@@ -50,13 +65,8 @@ class _Kernel(CPUDispatcher):
             else kind
             for kind, parameter in zip(given, parameters, strict=True)
         ]
-        with global_compiler_lock:
-            # The switch is for users debugging their own code. Kernels can't run as Python.
-            switch, config.DISABLE_JIT = config.DISABLE_JIT, False
-            try:
-                entry_point = self.compile(tuple(shared))
-            finally:
-                config.DISABLE_JIT = switch
+        with jit_enabled():
+            entry_point = self.compile(tuple(shared))
             aliases = self.__dict__.setdefault("_aliases", set())
             # Registering a signature twice would make it ambiguous.
             if given != shared and tuple(given) not in aliases:
@@ -110,6 +120,7 @@ def specialised(function: _Function) -> _Function:
 
     Cache entries and machine-code symbols go by name, so two closures must never share one.
     """
-    digest = hashlib.sha256(repr(_described(function, set())).encode()).hexdigest()
-    function.__name__ = function.__qualname__ = f"{function.__name__}_{digest[:24]}"
+    described = repr(_described(function, set()))
+    name = f"{function.__name__}_{hashlib.sha256(described.encode()).hexdigest()[:24]}"
+    function.__name__ = function.__qualname__ = name + USERS_CODE * (USERS_CODE in described)
     return function

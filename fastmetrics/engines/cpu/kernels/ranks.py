@@ -267,6 +267,37 @@ def discount_gains(
         totals[index] = total
 
 
+@kernel
+def fill_bins(keys: Array, weights: Array | None, bounds: Array, bins: Out) -> None:
+    """Pour each list into ``bins[list]``, of equal weight. Two buckets are a list.
+
+    A bin has its weight, that of its positives, the weighted sum of its scores, and the lowest.
+    """
+    for index in range(len(bins)):
+        own, start, stop = bins[index], bounds[2 * index], bounds[2 * index + 2]
+        ones, zeros = _class_weights(keys, weights, start, stop)
+        size, at = (ones + zeros) / len(own), 0
+        held = found = total = tied = positives = 0.0
+        for bucket in range(2 * index, 2 * index + 2):
+            start, stop = bounds[bucket], bounds[bucket + 1]
+            sorted_keys, ws = keys[start:stop], part(weights, start, stop)
+            for row in range(stop - start):
+                tied += value_at(ws, row)
+                positives += value_at(ws, row) * (sorted_keys[row] & 1)
+                if _ends_run(sorted_keys, row):
+                    score = score_of(sorted_keys[row], bucket & 1 == 0)
+                    while held + tied >= size and at < len(own) - 1 and tied > 0.0:
+                        poured = size - held
+                        share = positives * min(poured / tied, 1.0)
+                        own[at, 0], own[at, 1], own[at, 3] = size, found + share, score
+                        own[at, 2] = total + poured * score
+                        tied, positives, at = tied - poured, positives - share, at + 1
+                        held = found = total = 0.0
+                    held, found, total = held + tied, found + positives, total + tied * score
+                    tied, positives, own[at, 3] = 0.0, 0.0, score
+        own[at, 0], own[at, 1], own[at, 2] = size, found, total
+
+
 @functools.cache
 def rivals_kernel(term: Callable[..., float]) -> Callable[..., None]:
     @kernel

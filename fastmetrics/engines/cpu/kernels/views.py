@@ -78,6 +78,27 @@ def value_at(_: Any, values: Any, index: Any) -> Any:
 
 
 @intrinsic
+def finite_values_at(_: Any, arrays: Any, index: Any) -> Any:
+    """The same place of each of a tuple of vectors, as float64; and whether all are finite."""
+    result = types.Tuple((types.UniTuple(types.float64, len(arrays)), types.boolean))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, finite = [], cgutils.true_bit
+        for kind, array in zip(arrays, cgutils.unpack_tuple(builder, args[0]), strict=True):
+            item = load_item(
+                context, builder, kind, _address(context, builder, kind, array, [args[1]])
+            )
+            values.append(value := context.cast(builder, item, kind.dtype, types.float64))
+            is_finite = builder.fcmp_ordered("==", builder.fsub(value, value), value.type(0.0))
+            finite = builder.and_(finite, is_finite)
+        return context.make_tuple(
+            builder, result, [context.make_tuple(builder, result[0], values), finite]
+        )
+
+    return result(arrays, types.intp), emit
+
+
+@intrinsic
 def code_at(_: Any, codes: Any, index: Any, count: Any) -> Any:
     """``codes[index]`` as a safe index below `count`, whatever is stored there. None gives 0."""
 
