@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 import pytest
 
-from benchmarks import core, drop_in, features, routes, untuned
+from benchmarks import core, drop_in, features, further, routes, untuned
 from benchmarks.jobs import FLOOR, OURS, Job, peak_bytes
 
-JOBS = [job for module in (core, routes, features, untuned, drop_in) for job in module.all_jobs()]
+JOBS = [
+    job
+    for module in (core, routes, features, further, untuned, drop_in)
+    for job in module.all_jobs()
+]
 SECONDS = {drop_in.SECTION: 0.02, untuned.SECTION: 0.1}  # for each contender; 0.5 elsewhere
 
 

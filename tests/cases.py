@@ -9,6 +9,8 @@ import numpy as np
 import fastmetrics as fm
 from fastmetrics.metrics.definition import METRICS
 
+RETRIEVAL = ("reciprocal_rank", "mean_average_precision")  # where -inf means "not retrieved"
+
 
 def _exact(values):
     """Rounded so that every float type holds them, and scores tie."""
@@ -131,9 +133,8 @@ def _cases():
     yield from add(
         "coverage_error label_ranking_average_precision_score label_ranking_loss", "label scores"
     )
-    yield from add(
-        "dcg_score ndcg_score reciprocal_rank mean_average_precision", "gains", {}, {"k": 2}
-    )
+    yield from add("dcg_score ndcg_score", "gains", {}, {"k": 2})
+    yield from add(" ".join(RETRIEVAL), "label scores", {}, {"k": 2})
     yield from add("dcg_score", "gains", {"log_base": 10})
 
     by_output = """mean_squared_error root_mean_squared_error mean_absolute_error r2_score

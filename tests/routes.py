@@ -162,7 +162,7 @@ _SCORERS_DEFAULTS = {"zero_division": 0, "pos_label": 1, "k": 2, "n_bins": 10, "
 def scorer_name(metric):
     """The scorer that stands for a function or a partial of one, or None."""
     name, options = getattr(metric, "func", metric).__name__, dict(getattr(metric, "keywords", {}))
-    if "dcg" in name and options:
+    if "k" in options and "top_k" not in name:
         return None
     if name == "roc_auc_score" and options.get("average") == "macro":
         del options["average"]

@@ -8,7 +8,7 @@ import pytest
 from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
-from tests.cases import BASIC, make
+from tests.cases import BASIC, RETRIEVAL, make
 
 TRUTH, PREDICTION = r"y_true|y1", r"y_pred|y2|y_score|y_proba|pred_decision"
 each_case = pytest.mark.parametrize("case", BASIC, ids=str)
@@ -44,7 +44,7 @@ def test_values_that_are_not_finite(case, value, word):
         with pytest.raises(ValueError, match=f"({TRUTH}).*{word}"):
             case(spoiled(y, value, -2), p)
         with pytest.raises(ValueError, match=f"({PREDICTION}).*{word}"):
-            case(y, spoiled(p, value, -2), weightless)
+            case(y, spoiled(p, abs(value) if case.name in RETRIEVAL else value, -2), weightless)
         if case.weighs:
             with pytest.raises(ValueError, match=f"sample_weight.*{word}"):
                 case(y, p, spoiled(np.ones(rows), value, -2))

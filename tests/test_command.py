@@ -14,6 +14,7 @@ import fastmetrics as fm
 from fastmetrics.cli import sources
 from fastmetrics.cli.command import main
 from tests.cases import assert_close, make
+from tests.test_per_key import searches
 
 Y, A = make("probabilities", 240)
 FRAME = pd.DataFrame(
@@ -343,3 +344,49 @@ def test_messages_speak_of_options_and_keep_users_names(run):
     assert "'y_pred'" in message
     assert "--threshold" in message
     assert "root_mean_squared_error" in run(CLEAN, "--truth y --pred a --metrics RMSE", fails=True)
+
+
+def _json_report(path, *arguments):
+    output = path.with_suffix(".json")
+    assert main(["report", str(path), "--truth", "y", "-o", str(output), *arguments]) == 0
+    return json.loads(output.read_text())
+
+
+@pytest.mark.parametrize("resamples", ["0", "20"])
+def test_a_constant_prediction_stands_beside_the_models(tmp_path, resamples):
+    rng = np.random.default_rng(0)
+    y, amount = np.arange(400) % 20 == 0, rng.normal(size=400)
+    frame = pd.DataFrame({"y": y, "m": rng.random(400) / 9, "a": np.arange(400) % 2, "b": 1})
+    frame.to_csv(path := tmp_path / "rare.csv")
+    report = _json_report(path, "--pred", "m", "--resamples", resamples, "--by", "a,b")
+    expected = {"accuracy": 0.95, "roc_auc": 0.5, "average_precision": 0.05, "brier_score": 0.0475}
+    assert_close({key: report["constant"][key] for key in expected}, expected)
+    assert (report["results"][-1]["a"], report["results"][-1]["b"]) == (1, 1)
+    report = _json_report(path, "--pred", "m", "--resamples", resamples, "--metrics", "ece")
+    assert_close(
+        report["results"][0]["value"], fm.calibration_error(y, frame.m, strategy="quantile")
+    )
+    frame.assign(y=amount).to_csv(path)
+    report = _json_report(path, "--pred", "m", "--resamples", resamples)
+    assert_close(report["constant"]["root_mean_squared_error"], amount.std())
+
+
+@pytest.mark.parametrize("resamples", ["0", "20"])
+@pytest.mark.parametrize("metrics", ["ndcg@5,mrr", "precision@3"])
+def test_means_per_query(tmp_path, resamples, metrics):
+    gain, score, query = searches(0)
+    pd.DataFrame({"y": gain, "m": score, "q": query}).to_csv(path := tmp_path / "run.csv")
+    options = "--pred", "m", "--per", "q", "--metrics", metrics, "--resamples", resamples
+    found = {
+        record["metric"]: record["value"] for record in _json_report(path, *options)["results"]
+    }
+    assert_close(found, fm.evaluate(gain, score, metrics.split(","), per=query).to_dict())
+
+
+def test_times(tmp_path):
+    y, p = make("values", 300)
+    days = pd.date_range("2024-01-01", periods=300)
+    pd.DataFrame({"y": y, "m": p + 5 * np.sin(np.arange(300) / 20), "day": days}).to_csv(
+        path := tmp_path / "f.csv"
+    )
+    assert _json_report(path, "--pred", "m", "--time", "day")["method"]["stretches_of_time"] < 100

@@ -346,3 +346,21 @@ def test_many_candidates_equal_each_alone(kind, metrics, by):
         assert_close(
             tuple(r["value"] for r in together), tuple(r["value"] for table in alone for r in table)
         )
+
+
+@pytest.mark.parametrize("kind", ["binary", "probabilities", "matrix", "label scores", "values"])
+def test_metrics_that_share_a_table_give_what_each_does_alone(kind):
+    kinds = {"probabilities": ("binary", "scores", "probabilities")}.get(kind, (kind,))
+    metrics = {
+        str(c): c.metric for c in CATALOGUED if c.kind in kinds and "labels" not in c.options
+    }
+    data, by = make(kind, 400), np.arange(400) % 3
+    alone = [fm.evaluate(*data, each, by=by).to_records() for each in metrics.values()]
+    together = (
+        fm.Accumulator(metrics).update(*data, by=by).result(),
+        fm.evaluate(*data, metrics, by=by),
+    )
+    for table in together:
+        assert_close(
+            tuple(r["value"] for r in table), tuple(r["value"] for own in alone for r in own)
+        )

@@ -117,7 +117,7 @@ def test_the_page_in_a_browser(tmp_path):
         assert problems == []
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
         )
         assert page.evaluate("document.documentElement.scrollWidth") == 380
         assert HOSTILE[1] in page.inner_text("table")
@@ -137,13 +137,21 @@ def test_thinned_curves_keep_their_areas(ax, coarse):
     )
 
 
-def test_calibration_points(ax):
-    points = (
-        plot.calibration([0, 0, 1, 1, 1], [0.1, 0.3, 0.2, 0.8, 0.9], n_bins=2, ax=ax)
-        .lines[0]
-        .get_data()
-    )
-    assert_close(points, ([0.2, 0.85], [1 / 3, 1]))
+@pytest.mark.parametrize(
+    ("strategy", "points"),
+    [("uniform", ([0.2, 0.85], [1 / 3, 1])), ("quantile", ([0.18, 0.74], [0.4, 0.8]))],
+)
+def test_calibration_points(ax, strategy, points):
+    plot.calibration([0, 0, 1, 1, 1], [0.1, 0.3, 0.2, 0.8, 0.9], n_bins=2, strategy=strategy, ax=ax)
+    assert_close(ax.lines[0].get_data(), points)
+
+
+def test_gains_and_lift(ax):
+    y, s = make("scores", 300)
+    taken, found = plot.gains(y, s, ax=ax).lines[0].get_data()
+    assert_close(np.interp(0.2, taken, found), fm.recall_at_top(y, s, top=0.2))
+    shares, lifts = plot.lift(y, s, ax=ax).lines[2].get_data()
+    assert_close(lifts[::40], [fm.lift_at_top(y, s, top=each) for each in shares[::40].tolist()])
 
 
 def test_confusion_matrix(ax):

@@ -16,7 +16,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
 from tests import reference
-from tests.cases import BASIC, CATALOGUED, assert_close, make, make_weights
+from tests.cases import BASIC, CATALOGUED, RETRIEVAL, assert_close, make, make_weights
 from tests.routes import RESAMPLING, ROUTES, TABLES, plain, scorer_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
@@ -41,7 +41,12 @@ def weighs_nothing(weights):
 
 # ---- The policy for tables ----
 
-UNDEFINED_BY_TRUTH = ("recall_score", "specificity_score", "false_positive_rate")
+UNDEFINED_BY_TRUTH = (
+    "recall_score",
+    "specificity_score",
+    "false_positive_rate",
+    "false_negative_rate",
+)
 AREAS = ("roc_auc_score", "average_precision_score")
 KEEP_THEIR_VALUES = """balanced_accuracy_score ndcg_score label_ranking_loss
     label_ranking_average_precision_score"""
@@ -66,6 +71,9 @@ def in_a_table(route, case, y, p, weights, labels, outcome):
             average in ("macro", "weighted", "samples") and case.name not in UNDEFINED_BY_TRUTH
         )
         return plain(case.metric, y, p, weights, zero_division=0 if counted else np.nan)
+    if case.name in RETRIEVAL:
+        kept = y.any(axis=1)
+        return case(y[kept], p[kept], None if weights is None else weights[kept])
     if case.name in AREAS and p.ndim == 2 and average != "micro":
         return mean_of_defined_areas(case, y, p, weights, average)
     if case.name == "top_k_accuracy_score" and p.ndim == 1:
@@ -211,7 +219,8 @@ def test_predictions_that_are_not_finite(case):
     weightless = spoiled(np.ones(ROWS), 0) if case.weighs else None
     refused("NaN", case, y, spoiled(p, np.nan), weightless)
     refused("infinity", case, y, spoiled(p, np.inf))
-    refused("infinity", case, y, spoiled(p, -np.inf), weightless)
+    if case.name not in RETRIEVAL and "top" not in case.options:
+        refused("infinity", case, y, spoiled(p, -np.inf), weightless)
 
 
 @cases(SOME, lambda case: case.weighs)

@@ -15,9 +15,11 @@ import pytest
 
 import fastmetrics as fm
 
-SAMPLE = Path(__file__).parent / "data/accumulators_v1.json"
+SAMPLES = [Path(__file__).parent / f"data/accumulators_v{version}.json" for version in (1, 2)]
+SINCE_VERSION_2 = ("cuts", "forecasts", "lists", "own")
 
 
+@functools.cache
 def stored_cases():
     """Name, metrics, options and a batch. They hold every kind of part, so never change one."""
     steps = np.arange(300)
@@ -60,6 +62,25 @@ def stored_cases():
             (np.arange(1200), np.arange(1200) // 2 * 2),
             {"by": np.arange(1200) // 3},
         ),
+        "cuts": (
+            [
+                "ks",
+                "lift@10%",
+                "base_rate",
+                functools.partial(fm.calibration_error, strategy="quantile"),
+            ],
+            {},
+            (y == 1, noise**2),
+            {"by": {"first": steps % 2, "second": steps // 150}},
+        ),
+        "forecasts": (["wape", "pearson", "spearman", "calibration_ratio"], {}, (y, y + noise), {}),
+        "lists": (["ndcg@3", "mrr", "recall@5"], {}, (y, noise), {"by": steps % 7}),
+        "own": (
+            [fm.mean_of(lambda y, p, cost: 0.25 * cost * abs(y - p), better="lower"), "accuracy"],
+            {},
+            (y[:2], np.array([0.25, 0.5])),
+            {"columns": {"cost": weights[:2]}},
+        ),
         "held": (["accuracy"], {}, (["b", "b"], np.array([[0.1, 0.9], [0.7, 0.3]])), {}),
     }
 
@@ -69,10 +90,10 @@ def values(stream):
 
 
 @pytest.mark.parametrize("name", stored_cases())
-def test_states_of_format_1_load(name):
+def test_stored_states_load(name):
     metrics, options, batch, beside = stored_cases()[name]
     loaded, fresh = fm.Accumulator(metrics, **options), fm.Accumulator(metrics, **options)
-    loaded.load_state_dict(json.loads(SAMPLE.read_text())[name])
+    loaded.load_state_dict(json.loads(SAMPLES[name in SINCE_VERSION_2].read_text())[name])
     fresh.update(*batch, **beside)
     more = (["a", "b"], batch[1]) if name == "held" else [_rolled(batch[0]), batch[1]]
     assert values(loaded.update(*more, **beside)) == pytest.approx(
@@ -123,7 +144,7 @@ def test_metrics_in_another_order():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda s: s | {"version": 2}, "version 2.*Upgrade"),
+        (lambda s: s | {"version": 3}, "version 3.*Upgrade"),
         (lambda s: {"weight": 1}, "not what"),
         (lambda s: {k: v for k, v in s.items() if k != "summary"}, "damaged"),
         (lambda s: json.loads(json.dumps(s).replace("AAAA", "", 1)), "damaged"),

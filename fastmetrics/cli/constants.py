@@ -62,6 +62,7 @@ class TruthSoFar:
                 for k, metric in metrics.items()
                 if self._is_regression or kinds[k] == kind
             }
+            options: dict[str, Any]
             if self._is_regression:
                 constant, options, rows = self._totals["sum"] / self._totals["weight"], {}, batches
             else:

@@ -16,6 +16,7 @@ from fastmetrics.evaluation.requests import Requests
 from fastmetrics.inputs.classes import preview
 from fastmetrics.inputs.containers import Categories
 from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Settings, require_classes
+from fastmetrics.metrics.definition import LISTS
 
 
 class Rows(NamedTuple):
@@ -75,6 +76,7 @@ class Dataset:
         self._first = self._kept[0]
         self._truth: Key = options.truth, ""
         requests = Requests(options.metrics, Settings()).items if options.metrics else []
+        self._has_lists = any(each.takes == LISTS or each.plan.on_lists for each in requests)
         self._takes = {request.takes.kind for request in requests}
         if (options.per or options.by) and all(request.plan.on_lists for request in requests):
             own = self._labels[self._truth]  # gains, unless they are two labels
@@ -236,7 +238,7 @@ class Dataset:
 
     def _column(self, batch: Batch, key: Key) -> Any:
         if self.is_regression or key not in (self._truth, *self._label_columns):
-            return read_numbers(batch, key, self._marks)
+            return read_numbers(batch, key, self._marks, self._has_lists and key != self._truth)
         return self._vocabulary.read(batch, key, self._marks)
 
     def _keys(self, batch: Batch, name: str) -> Any:

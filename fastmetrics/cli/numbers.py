@@ -121,12 +121,16 @@ def _parsed(batch: Batch, key: Key, array: pa.Array, mark: str) -> pa.Array:
     return without_grouping(array, mark).cast(pa.float64())
 
 
-def read_numbers(batch: Batch, key: Key, marks: DecimalMarks) -> np.ndarray:
+def read_numbers(
+    batch: Batch, key: Key, marks: DecimalMarks, unretrieved: bool = False
+) -> np.ndarray:
+    """With `unretrieved`, -inf is allowed."""
     array = require_present(batch, key)
     values = as_numpy(
         _parsed(batch, key, array, marks.mark(batch, key, array)) if is_text(array) else array
     )
-    if not (finite := np.isfinite(values)).all():
+    finite = np.isfinite(values) | (values == -np.inf) if unretrieved else np.isfinite(values)
+    if not finite.all():
         index = int(finite.argmin())
         raise batch.fault(
             key,

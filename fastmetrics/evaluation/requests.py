@@ -72,7 +72,7 @@ class Request:
         if definition is None:
             said = metric if isinstance(metric, OwnFunction) else None
             self.plan = Plan(
-                lambda values: values, Called(metric, self.name, said and said.takes.kind)
+                lambda values: values, Called(metric, self.name, said.takes.kind if said else None)
             )
             self.takes, self.direction = (said.takes, said.better) if said else (VALUES, NEITHER)
             self.range = ANY

@@ -64,7 +64,7 @@ def mean_loss(totals: Totals, how: str | Array = UNIFORM) -> Values:
 def ratio_of_sums(totals: Totals, reason: str | None, how: str | Array = UNIFORM) -> Values:
     """The summed loss over the sum of the value whose moments were taken."""
     whole = totals.origin * totals.weight + totals.first
-    noise = 1e-14 * abs(totals.second * totals.weight) ** 0.5  # of values that cancel
+    noise = 1e-14 * abs(totals.second) ** 0.5 * abs(totals.weight) ** 0.5  # of values that cancel
     whole = choose((abs(whole) <= noise) & (noise < math.inf), 0.0, whole)
     return combine(divide(totals.loss, whole, math.nan, reason), how)
 

@@ -127,7 +127,7 @@ class OwnMetric:
         *rest: Any,
     ) -> None:
         self.__name__, self._compiled = name, compiled
-        self._arguments = name, better, takes, compiled, *rest
+        self._arguments: tuple[Any, ...] = name, better, takes, compiled, *rest
         self.definition = Metric(self, _TAKES[takes or "values"], better, ANY, False, None)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:

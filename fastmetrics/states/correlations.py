@@ -21,7 +21,7 @@ from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.scores import orderable
 from fastmetrics.states.kept import FromRows, KeptRows
 from fastmetrics.states.state import Placing, Sample, State, combined
-from fastmetrics.states.sums import ORIGIN, Totals
+from fastmetrics.states.sums import LOSS, ORIGIN, Totals
 
 _CANCELLED = 1e-12  # a scatter this small beside its terms is the rounding of a constant
 
@@ -129,13 +129,13 @@ def _in_order(values: Array, groups: Groups | None) -> SortedLists:
     return sort_carrying(orderable(values)[0], np.zeros(len(values), bool), None, groups)[0]
 
 
-def _shares(weights: Array | None) -> Array | None:
-    """So that products of sums of them stay within float64."""
-    return (
-        None
-        if weights is None
-        else np.ldexp(weights, -np.frexp(weights.max())[1], dtype=np.float64)
-    )
+def _shares(weights: Array | None, groups: Groups | None) -> Array | None:
+    """Of each group's weight, so that products of their sums stay within float64."""
+    if weights is None:
+        return None
+    totals = cpu.sum_terms(weights, None, None, groups, terms.truth)[..., 0, LOSS]
+    totals = np.where(totals != 0, totals, 1.0)
+    return weights / (totals if groups is None else totals[groups.codes])
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,8 @@ class RankProducts(FromRows):
         return super().collect(batch)
 
     def fill(self, batch: Batch) -> Scatters:
-        (y, p), groups, weights = _checked(batch), batch.groups, _shares(batch.weights)
+        (y, p), groups = _checked(batch), batch.groups
+        weights = _shares(batch.weights, groups)
         require_finite(y_true=y, y_pred=p)
 
         def rank(side: int) -> Array:
@@ -164,9 +165,8 @@ class RankProducts(FromRows):
     def resampler(self, batch: Batch, sample: Sample) -> Resampler:
         """To first order: a row adds its own product, and moves the ranks of the rows below it."""
         orders = [_in_order(sample.take(each), None) for each in batch.single_output()]
-        weights = _shares(sample.weights)
-        weights = np.ones(len(sample.units.codes)) if weights is None else weights
-        weights = weights / weights.sum()
+        weights = np.ones(len(sample.units.codes)) if sample.weights is None else sample.weights
+        weights = weights / (weights.sum() or 1.0)
         a, b = (order.sums_above(weights) - 0.5 for order in orders)
 
         def moving(side: int, values: Array) -> Array:
@@ -179,5 +179,7 @@ class RankProducts(FromRows):
             np.bincount(sample.units.codes, weights * c, sample.units.count) for c in columns
         ]
         add = lanes.sums(np.column_stack(by_unit), np.arange(sample.units.count))
-        varies = np.array([[np.ptp(each[weights != 0]) > 0] for each in (a, b, a)])
+        varies = np.array(
+            [[weights.any() and np.ptp(each[weights != 0]) > 0] for each in (a, b, a)]
+        )
         return lambda frequencies: Scatters._make(add(frequencies)[:, 0].T * varies)

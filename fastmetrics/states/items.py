@@ -55,8 +55,7 @@ class RankedLists:
 
     @cached
     def sizes(self) -> Array:
-        """Of the retrieved items."""
-        return np.diff(self._unweighted.bounds[::2]).astype(np.float64)
+        return self._groups.sizes.astype(np.float64)
 
     @property
     def longest(self) -> int:
@@ -102,6 +101,8 @@ def _items(batch: Batch) -> tuple[Array, Array, Groups] | None:
         return None
     gains, scores = batch.single_output()
     if batch.weights is not None and shared_within(batch.weights, batch.groups) is None:
+        _retrieved(scores, batch.names[1])
+        require_finite(sample_weight=batch.weights)
         raise ValueError(
             "sample_weight differs within a list, but a metric on lists weighs whole lists. Give "
             "the items of each one weight."
@@ -135,10 +136,11 @@ class OfLists(Sums):
         return KeptRows(rows, groups.count)
 
     def merge(self, parts: Sequence[Any], placing: Placing | None) -> Any:
-        return (_ROWS if type(parts[0]) is KeptRows else super()).merge(parts, placing)
+        merge = _ROWS.merge if type(parts[0]) is KeptRows else super().merge
+        return merge(parts, placing)
 
     def size(self, part: Any) -> int:
-        return (_ROWS if type(part) is KeptRows else super()).size(part)
+        return _ROWS.size(part) if type(part) is KeptRows else part.size
 
     def finish(self, part: Any) -> Any:
         return self.fill(KeptBatch(part)) if type(part) is KeptRows else super().finish(part)

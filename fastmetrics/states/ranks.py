@@ -97,10 +97,9 @@ class Ranks(State):
         return not self.curves
 
     def joined(self, other: State) -> State | None:
-        if not isinstance(other, Ranks) or (other.rule.pos_label, other.mode) != (
-            self.rule.pos_label,
-            self.mode,
-        ):
+        if type(other) is not type(self) or not isinstance(other, Ranks):
+            return None
+        if (other.rule.pos_label, other.mode) != (self.rule.pos_label, self.mode):
             return None
         statistics = tuple(dict.fromkeys(self.statistics + other.statistics))
         rule = min(self.rule, other.rule, key=lambda each: each.multilabel)

@@ -25,7 +25,7 @@ _PARAMETERS = {
 class _Evaluation:
     def __init__(self, metrics: Any, threshold: float | None, kind: str | None) -> None:
         self._requests = Requests(metrics, Settings.checked(threshold=threshold, kind=kind))
-        self._options = {"threshold": threshold, "kind": kind}
+        self._options: dict[str, Any] = {"threshold": threshold, "kind": kind}
         for request in self._requests.items:
             if not request.direction:
                 raise InvalidArgumentError(

@@ -5,7 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -135,9 +135,9 @@ class SortedLists:
 
         The weights must be the rows' numbers plus one.
         """
-        sums = np.empty(len(self.keys))
+        sums, rows = np.empty(len(self.keys)), cast(Array, self.weights)
         own = None if values is None else np.ascontiguousarray(values, np.float64)
-        self._by_list(lambda bounds, _: sum_above(self.keys, self.weights, bounds, own, sums))
+        self._by_list(lambda bounds, _: sum_above(self.keys, rows, bounds, own, sums))
         return sums
 
     def fold(self, statistics: tuple[Statistic, ...], context: Array | None = None) -> Array:
