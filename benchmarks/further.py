@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytrec_eval
 import scipy.stats
@@ -135,6 +136,20 @@ def ks() -> Calls:
     }
 
 
+def hundred_on_items() -> Calls:
+    rng, items = np.random.default_rng(0), np.arange(10_000)
+    right = rng.random((100, len(items))) < np.linspace(0.5, 0.8, 100)[:, None]
+    frame = pd.DataFrame({"model": np.repeat([f"model {at}" for at in range(100)], len(items))})
+    frame = frame.assign(
+        item=np.tile(items, 100), topic=np.tile(items // 10, 100), value=right.ravel()
+    )
+    y, ten = np.ones(len(items), bool), dict(enumerate(right[::10]))
+    return {
+        OURS: lambda: fm.leaderboard(frame, item="item", cluster="topic", rng=0),
+        "compare of 10 models": lambda: fm.compare(y, ten, "accuracy", cluster=items // 10, rng=0),
+    }
+
+
 def all_jobs() -> Iterator[Job]:
     def job(name: str, others: list[str], target: float, agree: bool, *call: Any) -> Job:
         calls = functools.partial(*call)
@@ -167,3 +182,6 @@ def all_jobs() -> Iterator[Job]:
         yield job(f"ROC AUC per user, {users:,} users", ["Polars"], 5, True, auc_per_user, users)
     name = "NDCG@10, MAP, MRR and recall@100, 7,000 queries of 20 to 200 items"
     yield job(name, ["pytrec_eval", "ranx"], 10, True, retrieval)
+
+    section, name = "Leaderboards", "100 models on 10,000 items in 1,000 clusters"
+    yield job(name, ["compare of 10 models"], 0.1, False, hundred_on_items)

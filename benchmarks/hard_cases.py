@@ -296,4 +296,5 @@ def _tuning_cases() -> Iterator[Case]:
     yield Case("`bias_variance_decomp`", name, bias_of_least_squares, measures, 200, 20)
 
 
-CASES = [*_interval_cases(), *_tuning_cases()]
+def all_cases() -> list[Case]:
+    return [*_interval_cases(), *_tuning_cases()]

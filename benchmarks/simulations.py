@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from benchmarks.hard_cases import CASES, Case
+from benchmarks import board_cases, hard_cases
+from benchmarks.hard_cases import Case
 from benchmarks.scenarios import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Scenario
 
 TRIALS, LARGE_TRIALS, _CHUNKS = 1000, 400, 4
+CASES = [*hard_cases.all_cases(), *board_cases.all_cases()]
 Rates = dict[str, np.ndarray]  # for each metric, its coverage and its false alarms
 
 FRIENDLY = [Scenario(rows, weights) for rows in (200, 5000) for weights in (None, "uniform")]
@@ -99,7 +101,7 @@ def case_lines(case: Case) -> Iterator[str]:
         yield f"| {' | '.join(first)} | {measure} | {shown.format(mean)} | {wanted}{missed} |"
 
 
-def hard_cases() -> Iterator[str]:
+def case_tables() -> Iterator[str]:
     for section, cases in itertools.groupby(CASES, lambda case: case.section):
         lines = [
             "| case | trials | measure | found | target |",
@@ -115,7 +117,7 @@ def page() -> str:
 
 Written by `make simulate`, from seeded trials under the default settings. An interval with NaN
 bounds counts as a miss. A share near 95% has a standard error of 0.7% in 1,000 trials, and of 1.1%
-in 400. `benchmarks/scenarios.py` and `benchmarks/hard_cases.py` make the data.
+in 400. `scenarios.py`, `hard_cases.py` and `board_cases.py` in `benchmarks/` make the data.
 
 ## The default metrics
 
@@ -141,7 +143,7 @@ Lognormal weights have σ = 2. The errors of near twins have a correlation of 0.
 
 A false alarm is any adjusted p of at most 0.05 among equally good models.
 
-{gap.join(hard_cases())}
+{gap.join(case_tables())}
 """
 
 

@@ -44,6 +44,7 @@ SECTIONS = {
     ),
     "Tables and streams": ("evaluation",),
     "Uncertainty": ("inference",),
+    "Leaderboards": ("leaderboards",),
     "Search": (
         "tuning.scorers",
         "tuning.boosters",

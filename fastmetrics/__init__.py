@@ -123,6 +123,8 @@ _LAZY = {
     "ratio_of": "metrics.own",
     "for_lightgbm": "tuning.boosters",
     "for_xgboost": "tuning.boosters",
+    "Leaderboard": "leaderboards.board",
+    "leaderboard": "leaderboards.leaderboard",
     "warmup": "precompile",
     "diagnose": "tuning.diagnosis",
     "get_scorer": "tuning.scorers",
@@ -144,6 +146,8 @@ if TYPE_CHECKING:
     from fastmetrics.inference.decomposition import BiasVariance, bias_variance
     from fastmetrics.inference.refitting import bias_variance_decomp
     from fastmetrics.inference.tables import Comparisons
+    from fastmetrics.leaderboards.board import Leaderboard
+    from fastmetrics.leaderboards.leaderboard import leaderboard
     from fastmetrics.metrics.own import from_counts, from_function, mean_of, ratio_of
     from fastmetrics.precompile import warmup
     from fastmetrics.tuning.boosters import for_lightgbm, for_xgboost
@@ -159,6 +163,7 @@ __all__ = [
     "Comparisons",
     "Diagnosis",
     "InvalidArgumentError",
+    "Leaderboard",
     "Results",
     "accuracy_score",
     "adjusted_r2_score",
@@ -216,6 +221,7 @@ __all__ = [
     "ks_score",
     "label_ranking_average_precision_score",
     "label_ranking_loss",
+    "leaderboard",
     "lift_at_top",
     "log_loss",
     "mallows_cp",

@@ -1,48 +1,12 @@
 """What every table of results can do: give records, become a frame, and print."""
 
 import html
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
+from fastmetrics.display import Style, Table, printable
 
 SHOWN_ROWS, _SHOWN_NOTES = 40, 8
-
-
-def printable(text: Any) -> str:
-    """`text` on one line, with nothing that a terminal would act on."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
-
-
-def format_number(value: float, digits: int = 4) -> str:
-    if value == 0 or not math.isfinite(value) or 1e-3 <= abs(value) < 1e3:
-        return f"{value:.{digits}f}"
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.{digits - 1}e}"
-
-
-def format_cell(value: Any) -> str:
-    if isinstance(value, float):
-        return format_number(value)
-    if isinstance(value, np.ndarray):
-        small = value.size <= 9 and value.ndim == 2
-        return str(value.round(4).tolist()) if small else f"array{value.shape}"
-    if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
-        return f"{len(value[0])} points"
-    return "" if value is None else printable(value)
-
-
-def align(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> str:
-    """A plain table. The first `text_columns` are set left, and the rest right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-
-    def line(cells: Sequence[str]) -> str:
-        sized = enumerate(zip(cells, widths, strict=True))
-        return "  ".join(
-            c.ljust(w) if i < text_columns else c.rjust(w) for i, (c, w) in sized
-        ).rstrip()
-
-    return "\n".join(map(line, [header, *rows]))
 
 
 class Records:
@@ -68,16 +32,18 @@ class Records:
     def __len__(self) -> int:
         return len(self.to_records())
 
-    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
-        """A title, the header, the first rows, the number of text columns, and footnotes."""
+    def table(self, style: Style, most: int | None = None) -> Table:
+        """As it is shown, with up to `most` rows."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        title, header, rows, text_columns, notes = self._display()
-        return "\n".join([title, align(header, rows, text_columns), *notes])
+        table = self.table(Style(), SHOWN_ROWS)
+        return "\n".join([table.title, table.grid(), *table.footnotes()])
 
     def _repr_html_(self) -> str:
-        title, header, rows, _, notes = self._display()
+        table = self.table(Style(), SHOWN_ROWS)
+        title, header, notes = table.title, table.header, table.footnotes()
+        rows = [[cell.as_text(False) for cell in row] for row in table.rows]
 
         def line(tag: str, cells: Sequence[str]) -> str:
             return (
@@ -93,8 +59,8 @@ class Records:
         )
 
 
-def omitted(rows: int) -> list[str]:
-    more = rows - SHOWN_ROWS
+def omitted(rows: int, most: int | None) -> list[str]:
+    more = 0 if most is None else rows - most
     return [f"... and {more:,} more rows; see to_pandas()."] if more > 0 else []
 
 
@@ -104,7 +70,7 @@ def footnotes(records: list[dict[str, Any]]) -> list[str]:
     for record in filter(lambda each: each.get("note"), records):
         where = (
             record[key]
-            for key in ("model", "other", "metric", "class", "group")
+            for key in ("model", "other", "metric", "class", "group", "dataset")
             if record.get(key) is not None
         )
         places.setdefault(record["note"], []).append(", ".join(map(printable, where)))

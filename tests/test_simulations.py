@@ -5,8 +5,7 @@ import pytest
 from scipy.stats import binom, sem
 
 from benchmarks import scenarios
-from benchmarks.hard_cases import CASES
-from benchmarks.simulations import averaged, trials_of
+from benchmarks.simulations import CASES, averaged, trials_of
 
 
 def is_plausible(mean, trials, low, high):

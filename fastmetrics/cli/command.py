@@ -10,12 +10,12 @@ import warnings
 from pathlib import Path
 
 from fastmetrics import __version__
+from fastmetrics.display import printable
 from fastmetrics.errors import require_extra
 from fastmetrics.evaluation.requests import Request
 from fastmetrics.files import write_whole
 from fastmetrics.inputs.options import MAX_RESAMPLES, check_integer
 from fastmetrics.policy import TablePolicy
-from fastmetrics.records import printable
 from fastmetrics.report.formats import RENDERERS
 from fastmetrics.report.output import FORMATS, format_of
 

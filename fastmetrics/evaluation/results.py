@@ -7,19 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastmetrics.basics import Array, cached
+from fastmetrics.display import Cell, Style, Table, printable
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.evaluation.names import refuse_name
 from fastmetrics.evaluation.requests import MetricInfo, Request
 from fastmetrics.inputs.groups import Keys
 from fastmetrics.policy import undefined
-from fastmetrics.records import (
-    SHOWN_ROWS,
-    Records,
-    footnotes,
-    format_cell,
-    omitted,
-    printable,
-)
+from fastmetrics.records import Records, footnotes, omitted
 
 UNNAMED = "model"  # of predictions that came without a name
 _FIELDS = frozenset(
@@ -222,14 +216,14 @@ class Results(Records):
             )
         return self
 
-    def _entry(self, key: str, metric: int, place: tuple[int, ...]) -> Any:
+    def _cell(self, style: Style, metric: int, place: tuple[int, ...] | None) -> Cell:
         """`place` is a model and a group, and for a value by class, its position."""
-        found = self.columns[key][metric].item(place[:2])
-        return found.item(place[2]) if place[2:] and isinstance(found, np.ndarray) else found
-
-    def _cell(self, metric: int, place: tuple[int, ...]) -> str:
-        bound = "error_bound" in self.columns and self._entry("error_bound", metric, place)
-        return format_cell(self._entry("value", metric, place)) + f" ±{bound:.1e}" * (bound > 1e-11)
+        if place is None:
+            return Cell("")
+        fields = {key: own[metric].item(place[:2]) for key, own in self.columns.items()}
+        if place[2:]:
+            fields = {k: v.item(place[2]) for k, v in fields.items() if isinstance(v, np.ndarray)}
+        return style.cell(fields)
 
     def _lines(self) -> Iterator[tuple[int, int, Any, list[tuple[int, ...] | None]]]:
         """For each printed line: its model, group and class, and the place of each metric."""
@@ -245,31 +239,26 @@ class Results(Records):
 
     def title(self) -> str:
         positive = "" if self.pos_label is None else f", positive class {self.pos_label!r}"
-        keys = self.columns["n_keys"][0][0].sum() if "n_keys" in self.columns else None
-        rows = f"{int(self.layout.rows.sum()):,} rows" + f", means over {keys or 0:,} keys" * bool(
-            keys
-        )
-        return printable(f"{self.task.capitalize()}{positive}, {rows}")
+        title = f"{self.task.capitalize()}{positive}, {int(self.layout.rows.sum()):,} rows"
+        if "n_keys" in self.columns:
+            title += f", means over {self.columns['n_keys'][0][0].sum():,} keys"
+        return printable(title)
 
-    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
+    def table(self, style: Style, most: int | None = None) -> Table:
         groups, sizes, by_class = self.groups, self.layout.rows, "classes" in self.columns
-        named = list(map(printable, self.key_names))
+        names = [] if groups is None else self.key_names or ["group"]
         rows = [
             [
-                printable(self.models[model]),
-                *(
-                    []
-                    if groups is None
-                    else map(printable, groups[group] if named else [groups[group]])
-                ),
-                *[printable(label)] * by_class,
-                *([] if groups is None else [f"{sizes[group]:,}"]),
-                *("" if at is None else self._cell(metric, at) for metric, at in enumerate(places)),
+                Cell.of(self.models[model]),
+                *(Cell.of(self.group_fields(group)[name]) for name in names),
+                *[Cell.of(label)] * by_class,
+                *[Cell(f"{sizes[group]:,}")] * bool(names),
+                *(self._cell(style, *each) for each in enumerate(places)),
             ]
-            for model, group, label, places in itertools.islice(self._lines(), SHOWN_ROWS)
+            for model, group, label, places in itertools.islice(self._lines(), most)
         ]
-        keys = ["model", *(named or ["group"] * (groups is not None)), *["class"] * by_class]
-        header = [*keys, *["n"] * (groups is not None), *map(printable, self.metrics)]
+        keys = ["model", *names, *["class"] * by_class]
+        header = list(map(printable, [*keys, *["n"] * bool(names), *self.metrics]))
         lines = sum(1 for _ in self._lines()) if by_class else len(self.models) * len(sizes)
         notes = footnotes(self.to_records()) if "note" in self.columns else []
-        return self.title(), header, rows, len(keys), omitted(lines) + notes
+        return Table(self.title(), header, rows, len(keys), omitted(lines, most) + notes)

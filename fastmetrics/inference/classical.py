@@ -10,6 +10,7 @@ from scipy import special
 from fastmetrics.basics import Array
 from fastmetrics.engines import cpu, terms
 from fastmetrics.engines.cpu.ranks import sort_carrying
+from fastmetrics.inference.tables import Significance
 from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector
 from fastmetrics.inputs.classes import encode, encode_together, to_labels
 from fastmetrics.inputs.frames import require_one_order
@@ -29,11 +30,6 @@ class DelongInterval(NamedTuple):
     low: float
     high: float
     standard_error: float
-
-
-class Significance(NamedTuple):
-    statistic: float
-    pvalue: float
 
 
 class DelongTest(Significance):

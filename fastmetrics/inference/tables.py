@@ -1,31 +1,26 @@
 """The tables that `bootstrap` and `compare` return."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastmetrics.basics import Array
+from fastmetrics.display import Cell, Style, Table
 from fastmetrics.evaluation.results import UNSET, Layout, Results
-from fastmetrics.records import (
-    SHOWN_ROWS,
-    Records,
-    footnotes,
-    format_number,
-    omitted,
-    printable,
-)
+from fastmetrics.records import Records, footnotes, omitted
 
 
-def format_interval(value: float, low: float, high: float) -> str:
-    return f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
-
-
-def format_pvalue(record: dict[str, Any], key: str) -> str:
+def _format_pvalue(record: dict[str, Any], key: str) -> str:
     """A small p that can go no lower is shown as a bound."""
     value, floor = record[key], record["pvalue_floor"]
     if value <= floor < 0.05:
         digits = max(4, 1 - math.floor(math.log10(floor)))
         return f"<{math.ceil(floor * 10**digits) / 10**digits:.{digits}f}"
     return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+class Significance(NamedTuple):
+    statistic: float
+    pvalue: float
 
 
 class Intervals(Results):
@@ -54,15 +49,12 @@ class Intervals(Results):
         index, place = self._place(metric, model, group)
         return self.columns["low"][index].item(place), self.columns["high"][index].item(place)
 
-    def _cell(self, metric: int, place: tuple[int, ...]) -> str:
-        return format_interval(
-            *(self._entry(key, metric, place) for key in ("value", "low", "high"))
-        )
+    def method_title(self) -> str:
+        level = f"{self.confidence_level * 100:g}% intervals"
+        return f"{self.title()}; {level} from {self.n_resamples:,} resamples"
 
-    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
-        title, header, rows, text_columns, notes = super()._display()
-        title += f"; {self.confidence_level * 100:g}% intervals from {self.n_resamples:,} resamples"
-        return title, header, rows, text_columns, notes
+    def table(self, style: Style, most: int | None = None) -> Table:
+        return super().table(style, most)._replace(title=self.method_title())
 
 
 class Comparisons(Records):
@@ -86,29 +78,24 @@ class Comparisons(Records):
     0.2
     """
 
-    def __init__(self, records: list[dict[str, Any]], results: Intervals) -> None:
+    def __init__(self, records: list[dict[str, Any]], results: Any) -> None:
         self._records, self.results, self.n_resamples = records, results, results.n_resamples
 
     def to_records(self) -> list[dict[str, Any]]:
         return [dict(record) for record in self._records]
 
-    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
+    def table(self, style: Style, most: int | None = None) -> Table:
         keys = [
             key for key in ("metric", "class", "group", "model", "other") if key in self._records[0]
         ]
         rows = [
             [
-                *("" if record[key] is None else printable(record[key]) for key in keys),
-                format_interval(record["difference"], record["low"], record["high"]),
-                *(format_pvalue(record, key) for key in ("pvalue", "pvalue_adjusted")),
+                *(Cell.of(record[key]) for key in keys),
+                style._replace(spread="interval").cell(record, "difference"),
+                *(Cell(_format_pvalue(record, key)) for key in ("pvalue", "pvalue_adjusted")),
             ]
-            for record in self._records[:SHOWN_ROWS]
+            for record in self._records[:most]
         ]
-        notes = omitted(len(self._records)) + footnotes(self._records)
-        return (
-            self.results._display()[0],
-            [*keys, "difference", "p", "adjusted p"],
-            rows,
-            len(keys),
-            notes,
-        )
+        notes = omitted(len(self._records), most) + footnotes(self._records)
+        header = [*keys, "difference", "p", "adjusted p"]
+        return Table(self.results.method_title(), header, rows, len(keys), notes)

@@ -48,6 +48,9 @@ def _versus_best(contest: Contest, pairs: Array, adjusted: Array, contests: int)
     with_best = (pairs == best).any(axis=1)
     rivals = pairs[with_best].sum(axis=1) - best
     found[rivals] = np.minimum(found[rivals], adjusted[with_best])
+    # The best of many equal models leads by luck, so first some pair must differ among them all.
+    if len(pairs) == len(merits) * (len(merits) - 1) // 2 and not np.isnan(adjusted).all():
+        found = np.maximum(found, np.nanmin(adjusted))
     found[merits == merits[best]] = 1.0
     return found
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Array, Values
+from fastmetrics.display import align, format_number
 from fastmetrics.engines import terms
 from fastmetrics.engines.terms import Bounds, Loss
 from fastmetrics.inputs import positives
@@ -16,7 +17,6 @@ from fastmetrics.inputs.positives import own_label
 from fastmetrics.metrics.definition import FORECASTS, NEITHER, SCORES, Plan, cached_plan, metric
 from fastmetrics.metrics.outputs import mean_loss, ratio_of_sums
 from fastmetrics.metrics.ranking import SCORE_NAMES
-from fastmetrics.records import align, format_number
 from fastmetrics.states import equal_bins
 from fastmetrics.states.calibration import MAX_BINS
 from fastmetrics.states.equal_bins import EqualBins

@@ -17,16 +17,19 @@ from fastmetrics.plot.predictions import (  # noqa: E402
     residuals,
     roc,
 )
+from fastmetrics.plot.standings import critical_difference, ranks  # noqa: E402
 
 __all__ = [
     "bias_variance",
     "calibration",
     "confusion_matrix",
+    "critical_difference",
     "diagnosis",
     "forest",
     "gains",
     "lift",
     "precision_recall",
+    "ranks",
     "residuals",
     "roc",
 ]

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from fastmetrics.records import printable
+from fastmetrics.display import printable
 
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1, "zorder": 0}
 _LONGEST_NAME = 40

@@ -2,68 +2,101 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmetrics import __version__
+from fastmetrics.display import (
+    BEST,
+    THIN,
+    TIED,
+    Cell,
+    Record,
+    Style,
+    Table,
+    printable,
+)
 from fastmetrics.evaluation.results import Results
-from fastmetrics.inference.tables import Comparisons, Intervals, format_pvalue
-from fastmetrics.records import footnotes, format_cell, format_number, printable
+from fastmetrics.inference.tables import Comparisons, Intervals
+from fastmetrics.leaderboards.board import Leaderboard
+from fastmetrics.records import footnotes
 
-BEST, TIED, THIN = "best", "tied", "thin"
+_MOST_PAIRS = 45  # that a leaderboard's report shows; its JSON has them all
 THIN_ROWS = 30
 CONSTANT = "(constant)"
 _CONSTANT_NOTE = f"{CONSTANT} always predicts the commonest class, the class shares or the mean."
-Record = dict[str, Any]
 
 
-class Cell(NamedTuple):
-    text: str
-    interval: str = ""
-    mark: str | None = None
+class Document(NamedTuple):
+    """All that a format needs: `tables` for people, `records` for CSV, and `data` for JSON."""
 
-
-class Table(NamedTuple):
     title: str
-    header: list[str]
-    rows: list[list[Cell]]
-    key_columns: int  # those that name a row
-    notes: list[str]
-    marks: dict[str, str]  # the meaning of each mark in use
-
-    def in_parts(self, width: int) -> Iterator["Table"]:
-        """Tables of up to `width` columns of values, each with the key columns."""
-        keys = self.key_columns
-        for start in range(keys, max(len(self.header), keys + 1), width):
-            kept = [*range(keys), *range(start, min(start + width, len(self.header)))]
-            rows = [[row[index] for index in kept] for row in self.rows]
-            yield self._replace(header=[self.header[index] for index in kept], rows=rows)
+    summary: str
+    tables: list[Table]
+    records: list[Record]
+    data: dict[str, Any]
+    figures: Sequence[tuple[str, str]] = ()  # captions and SVG images
 
 
-def _text(value: Any) -> Cell:
-    return Cell(printable(value))
+def _estimate(style: Style, record: Record, mark: str | None = None) -> Cell:
+    """Values by class share the cell."""
+    if not record.get("classes"):
+        return style.cell(record, mark=mark)
+    fields = [name for name in ("value", "low", "high") if name in record]
+    cells = (
+        f"{label}: {style.cell({name: record[name].item(at) for name in fields}).as_text(False)}"
+        for at, label in enumerate(record["classes"])
+    )
+    return Cell.of("; ".join(cells))
 
 
-def _estimate(record: Record, key: str, mark: str | None = None) -> Cell:
-    if record.get("classes"):
-        fields = [name for name in (key, "low", "high") if name in record]
-        cells = [
-            (label, _estimate({name: record[name].item(at) for name in fields}, key))
-            for at, label in enumerate(record["classes"])
-        ]
-        return _text("; ".join(f"{label}: {c.text} {c.interval}".strip() for label, c in cells))
-    if isinstance(record[key], float) and math.isnan(record[key]):
-        return Cell("undefined")
-    if bound := record.get("error_bound"):
-        return Cell(format_cell(record[key]), f"±{bound:.1e}", mark)
-    low, high = record.get("low"), record.get("high")
-    if low is None or high is None:
-        return Cell(format_cell(record[key]), "", mark)
-    bounds = "[none]" if math.isnan(low) else f"[{format_number(low)}, {format_number(high)}]"
-    return Cell(format_cell(record[key]), bounds, mark)
+def differences_table(comparisons: Comparisons, style: Style) -> Table:
+    table = comparisons.table(style)
+    notes = ["The difference is model minus other.", *table.notes]
+    return table._replace(title="Paired comparisons", notes=notes)
+
+
+def method_table(facts: dict[str, Any]) -> Table:
+    rows = [
+        [Cell(key.replace("_", " ")), Cell.of(each)]
+        for key, value in facts.items()
+        if value is not None
+        for each in (_listed(value) if key == "files" else [", ".join(map(str, _listed(value)))])
+    ]
+    return Table("Method", ["item", "value"], rows, 2)
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [f"{name}: {count:,} rows" for name, count in value.items()]
+    return value if isinstance(value, list) else [value]
+
+
+def of_leaderboard(
+    board: Leaderboard, style: Style, facts: dict[str, Any] | None = None
+) -> Document:
+    method = {"description": board.method, **(facts or {}), "version": __version__}
+    data = {
+        "results": board.to_records(),
+        "grid": board.grid and board.grid.to_records(),
+        "comparisons": board.comparisons.to_records(),
+        "friedman": board.friedman and board.friedman._asdict(),
+        "critical_difference": board.critical_difference,
+        "method": method,
+    }
+    tables = [board.table(style)._replace(title="Leaderboard")]
+    if len(board.comparisons) <= _MOST_PAIRS:
+        tables.append(differences_table(board.comparisons, style))
+    tables.append(method_table({key: method[key] for key in list(method)[1:]}))
+    records = (
+        [{"dataset": None} | each for each in board] + list(board.grid)
+        if board.grid
+        else list(board)
+    )
+    return Document("Leaderboard", board.method_title(), tables, records, data)
 
 
 def _is_defined(record: Record) -> bool:
@@ -77,7 +110,8 @@ class Report:
     comparisons: Comparisons | None = None
     facts: dict[str, Any] = field(default_factory=dict)  # for the method
     constant: dict[Any, Any] = field(default_factory=dict)  # a constant prediction's values
-    figures: list[tuple[str, str]] = field(default_factory=list)  # captions and SVG images
+    notes: list[str] = field(default_factory=list)  # on the data
+    segment_comparisons: Comparisons | None = None
 
     @property
     def main(self) -> Results:
@@ -124,7 +158,7 @@ class Report:
             thin.update(itertools.compress(self.segments.groups or (), self.segments.thin))
         return [record | {"thin": record["group"] in thin} for record in records]
 
-    def _leaderboard(self) -> Table:
+    def _leaderboard(self, style: Style) -> Table:
         records, main = self.overall_records(), self.main
         by_model = [
             records[i : i + len(main.metrics)] for i in range(0, len(records), len(main.metrics))
@@ -136,55 +170,24 @@ class Report:
                 key=lambda own: -direction * own[0]["value"] if _is_defined(own[0]) else math.inf
             )
         rows = [
-            [_text(own[0]["model"]), *(_estimate(r, "value", r["standing"]) for r in own)]
+            [Cell.of(own[0]["model"]), *(_estimate(style, r, r["standing"]) for r in own)]
             for own in by_model
         ]
-        notes = footnotes(records)
+        notes = [*map(printable, self.notes), *footnotes(records)]
         if self.constant:
             values = ({"value": self.constant.get(name, math.nan)} for name in main.metrics)
-            rows.append([Cell(CONSTANT), *(_estimate(each, "value") for each in values)])
+            rows.append([Cell(CONSTANT), *(_estimate(style, each) for each in values)])
             notes.insert(0, _CONSTANT_NOTE)
         level = 1 - getattr(main, "confidence_level", 0.95)
         meanings = {
             BEST: "best",
             TIED: f"can't be told from the best (adjusted p above {level:.2g})",
         }
-        marks = {
-            mark: text
-            for mark, text in meanings.items()
-            if any(r["standing"] == mark for r in records)
-        }
         return Table(
-            "Leaderboard",
-            ["model", *map(printable, main.metrics)],
-            rows,
-            1,
-            notes,
-            marks,
+            "Leaderboard", ["model", *map(printable, main.metrics)], rows, 1, notes, meanings
         )
 
-    def _differences(self, comparisons: Comparisons) -> Table:
-        records = comparisons.to_records()
-        keys = [key for key in ("metric", "class", "group", "model", "other") if key in records[0]]
-        rows = [
-            [
-                *(_text("" if record[key] is None else record[key]) for key in keys),
-                _estimate(record, "difference"),
-                *(Cell(format_pvalue(record, key)) for key in ("pvalue", "pvalue_adjusted")),
-            ]
-            for record in records
-        ]
-        notes = ["The difference is model minus other, on shared resamples.", *footnotes(records)]
-        return Table(
-            "Paired comparisons",
-            [*keys, "difference", "p", "adjusted p"],
-            rows,
-            len(keys),
-            notes,
-            {},
-        )
-
-    def _segments(self, segments: Results) -> Table:
+    def _segments(self, segments: Results, style: Style) -> Table:
         records, groups, metrics = (
             self.segment_records(),
             len(segments.layout.rows),
@@ -200,12 +203,11 @@ class Report:
                         Cell(first, "", THIN if own[0]["thin"] else None),
                         *map(Cell, others),
                         Cell(f"{own[0]['n']:,}"),
-                        _text(own[0]["model"]),
-                        *(_estimate(r, "value") for r in own),
+                        Cell.of(own[0]["model"]),
+                        *(_estimate(style, r) for r in own),
                     ]
                 )
-        meaning = "thin: too few rows, clusters or members of a class to rely on"
-        marks = {THIN: meaning} if any(record["thin"] for record in records) else {}
+        marks = {THIN: "thin: too few rows, clusters or members of a class to rely on"}
         return Table(
             "Segments",
             [
@@ -220,16 +222,20 @@ class Report:
             marks,
         )
 
-    def _method(self) -> Table:
-        def shown(value: Any) -> str:
-            return ", ".join(map(str, value)) if isinstance(value, list) else f"{value}"
-
-        facts = {key: value for key, value in self.method().items() if value is not None}
-        rows = [[Cell(key.replace("_", " ")), _text(shown(value))] for key, value in facts.items()]
-        return Table("Method", ["item", "value"], rows, 2, [], {})
-
-    def tables(self) -> list[Table]:
-        tables = [] if self.overall is None else [self._leaderboard()]
-        tables += [] if self.comparisons is None else [self._differences(self.comparisons)]
-        tables += [] if self.segments is None else [self._segments(self.segments)]
-        return [*tables, self._method()]
+    def document(self, style: Style) -> Document:
+        tables = [] if self.overall is None else [self._leaderboard(style)]
+        tables += [] if self.comparisons is None else [differences_table(self.comparisons, style)]
+        tables += [] if self.segments is None else [self._segments(self.segments, style)]
+        if self.segment_comparisons is not None:
+            table = differences_table(self.segment_comparisons, style)
+            tables.append(table._replace(title="Paired comparisons by segment"))
+        records = self.overall_records() + self.segment_records()
+        data = {
+            "results": records,
+            "comparisons": [*(self.comparisons or ()), *(self.segment_comparisons or ())],
+            "constant": self.constant,
+            "notes": self.notes,
+            "method": self.method(),
+        }
+        tables.append(method_table(self.method()))
+        return Document("Model report", self.main.title(), tables, records, data)

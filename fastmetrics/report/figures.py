@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from fastmetrics import plot
+from fastmetrics.display import printable
+from fastmetrics.leaderboards.board import Leaderboard
 from fastmetrics.plot.findings import MAX_INTERVALS
-from fastmetrics.records import printable
 from fastmetrics.report.content import Report
 
 MAX_MODELS, _MAX_MATRICES = 10, 3
@@ -47,6 +48,13 @@ def of_results(report: Report) -> Iterator[_Drawing]:
         rows = 0 if table is None else len(table) // len(report.main.metrics)
         if table is not None and rows <= MAX_INTERVALS and report.main.layout.metrics[0].direction:
             yield caption, partial(plot.forest, table), rows
+
+
+def of_ranks(board: Leaderboard) -> Iterator[_Drawing]:
+    if len(board) <= MAX_INTERVALS:
+        yield "Ranks, with their intervals", partial(plot.ranks, board), len(board)
+        if board.grid is not None:
+            yield "Critical difference", partial(plot.critical_difference, board), len(board)
 
 
 def of_predictions(

@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.display import BEST, THIN, TIED, Cell, Record, printable
 from fastmetrics.errors import require_extra
-from fastmetrics.records import align
-from fastmetrics.report.content import BEST, THIN, TIED, Cell, Record, Report, Table
+from fastmetrics.report.content import Document
 
-_SIGNS = {BEST: "*", TIED: "=", THIN: "!"}
-_COLUMNS_A_PAGE = 3  # of values with intervals, for the formats that can't scroll
+_TERMINAL_WIDTH, _PAGE_WIDTH, _PAGE_ROWS = 100, 92, 40  # in characters
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -28,32 +27,15 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "±": r"$\pm$",
 }
 
 
-def _parts(table: Table) -> list[Table]:
-    has_intervals = any(cell.interval for row in table.rows for cell in row)
-    return list(table.in_parts(_COLUMNS_A_PAGE * (1 if has_intervals else 2)))
-
-
-def terminal(report: Report) -> str:
-    def text(cell: Cell, is_key: bool) -> str:
-        joined, sign = f"{cell.text} {cell.interval}".rstrip(), _SIGNS.get(cell.mark or "", "")
-        return f"{joined} {sign}".rstrip() if is_key else f"{sign} {joined}".lstrip()
-
+def terminal(document: Document) -> str:
     blocks = []
-    for table in report.tables():
-        keys = table.key_columns
-        grids = [
-            align(
-                part.header,
-                [[text(c, i < keys) for i, c in enumerate(row)] for row in part.rows],
-                keys,
-            )
-            for part in _parts(table)
-        ]
-        notes = [f"{_SIGNS[mark]} {meaning}" for mark, meaning in table.marks.items()] + table.notes
-        blocks.append("\n".join([table.title, "-" * len(table.title), "\n\n".join(grids), *notes]))
+    for table in document.tables:
+        grids = "\n\n".join(part.grid() for part in table.in_parts(_TERMINAL_WIDTH))
+        blocks.append("\n".join([table.title, "-" * len(table.title), grids, *table.footnotes()]))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -65,21 +47,21 @@ def _markdown_text(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def markdown(report: Report) -> str:
+def markdown(document: Document) -> str:
     styles = {BEST: "**{}**", TIED: "{}†", THIN: "{}‡", None: "{}"}
 
     def text(cell: Cell) -> str:
         value = cell.text if re.fullmatch(r"-[\d.,e+-]+", cell.text) else _markdown_text(cell.text)
-        return f"{styles[cell.mark].format(value)} {cell.interval}".rstrip()
+        return f"{styles[cell.mark].format(value)} {cell.spread}".rstrip()
 
     lines = []
-    for table in report.tables():
+    for table in document.tables:
         rule = ["---" if i < table.key_columns else "---:" for i in range(len(table.header))]
         grid = [map(_markdown_text, table.header), rule, *(map(text, row) for row in table.rows)]
         lines += [f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in grid), ""]
         notes = [
             styles[mark].format("Bold" * (mark == BEST)) + f": {meaning}."
-            for mark, meaning in table.marks.items()
+            for mark, meaning in table.used_marks().items()
         ]
         lines += [
             line for note in (*notes, *map(_markdown_text, table.notes)) for line in (note, "")
@@ -91,7 +73,7 @@ def _latex_text(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text).replace("--", "-{}-")
 
 
-def latex(report: Report) -> str:
+def latex(document: Document) -> str:
     styles = {BEST: r"\textbf{%s}", TIED: r"%s$^\dagger$", THIN: r"%s$^\ddagger$", None: "%s"}
 
     def text(cell: Cell, is_key: bool) -> str:
@@ -102,18 +84,18 @@ def latex(report: Report) -> str:
         return styles[cell.mark] % value + (rf" {{\scriptsize {interval}}}" if interval else "")
 
     lines = [r"% Needs \usepackage{booktabs}."]
-    for table in report.tables():
+    for table in document.tables:
         keys = table.key_columns
         notes = [
             styles[mark] % ("Bold" * (mark == BEST)) + f": {meaning}."
-            for mark, meaning in table.marks.items()
+            for mark, meaning in table.used_marks().items()
         ]
         caption = " ".join([f"{table.title}.", *notes, *map(_latex_text, table.notes[:2])])
-        for part in _parts(table):
-            for start in range(0, len(part.rows), 40):  # a float can't break across pages
+        for part in table.in_parts(_PAGE_WIDTH):
+            for start in range(0, len(part.rows), _PAGE_ROWS):  # a float can't break across pages
                 rows = [
                     [text(c, i < keys) for i, c in enumerate(row)]
-                    for row in part.rows[start : start + 40]
+                    for row in part.rows[start : start + _PAGE_ROWS]
                 ]
                 header, *body = (
                     " & ".join(row) + r" \\" for row in [map(_latex_text, part.header), *rows]
@@ -121,7 +103,7 @@ def latex(report: Report) -> str:
                 columns = "l" * keys + "r" * (len(part.header) - keys)
                 lines += [
                     r"\begin{table}[htbp]",
-                    r"\centering\footnotesize",
+                    r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
                     rf"\caption{{{caption}}}",
                 ]
                 lines += [
@@ -132,6 +114,7 @@ def latex(report: Report) -> str:
                     *body,
                 ]
                 lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+                caption = f"{table.title}, continued."
     return "\n".join(lines)
 
 
@@ -148,41 +131,31 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def _results(report: Report) -> list[Record]:
-    records = report.overall_records() + report.segment_records()
-    order = ("model", "metric", "group")
-    keys = [
-        key
-        for key in dict.fromkeys([*order, *records[0], *records[-1]])
-        if key in records[0] or key in records[-1]
-    ]
+def _with_all_keys(records: list[Record]) -> list[Record]:
+    seen = dict.fromkeys([*records[0], *records[-1]])
+    keys = dict.fromkeys([*(key for key in ("model", "metric", "group") if key in seen), *seen])
     return [{key: _plain(record.get(key)) for key in keys} for record in records]
 
 
-def as_json(report: Report) -> str:
-    comparisons = _plain(list(report.comparisons or ()))
-    whole = {
-        "results": _results(report),
-        "comparisons": comparisons,
-        "constant": _plain(report.constant),
-        "method": _plain(report.method()),
-    }
-    return json.dumps(whole, indent=2, allow_nan=False) + "\n"
+def as_json(document: Document) -> str:
+    whole = document.data | {"results": _with_all_keys(document.data["results"])}
+    return json.dumps(_plain(whole), indent=2, allow_nan=False) + "\n"
 
 
-def as_csv(report: Report) -> str:
+def as_csv(document: Document) -> str:
     def cell(value: Any) -> Any:
         # A spreadsheet would run text that starts like a formula.
         is_formula = isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value)
+        value = printable(value) if isinstance(value, str) else value
         return f"'{value}" if is_formula else value
 
-    records, text = _results(report), io.StringIO()
+    records, text = _with_all_keys(document.records), io.StringIO()
     rows = [map(cell, records[0]), *(map(cell, record.values()) for record in records)]
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     return text.getvalue()
 
 
-def html(report: Report) -> str:
+def html(document: Document) -> str:
     require_extra("report", "jinja2")
     import jinja2
 
@@ -191,14 +164,12 @@ def html(report: Report) -> str:
         autoescape=True, trim_blocks=True, lstrip_blocks=True
     ).from_string(source)
     figures = [
-        (caption, base64.b64encode(svg.encode()).decode()) for caption, svg in report.figures
+        (caption, base64.b64encode(svg.encode()).decode()) for caption, svg in document.figures
     ]
-    return (
-        template.render(summary=report.main.title(), tables=report.tables(), figures=figures) + "\n"
-    )
+    return template.render(document._asdict(), figures=figures) + "\n"
 
 
-RENDERERS: dict[str, Callable[[Report], str]] = {
+RENDERERS: dict[str, Callable[[Document], str]] = {
     "terminal": terminal,
     "markdown": markdown,
     "latex": latex,

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fastmetrics.records import Records, format_number, printable
+from fastmetrics.display import Cell, Style, Table, format_number, printable
+from fastmetrics.records import Records
 
 UNDERFIT, GOOD_FIT, OVERFIT, UNCLEAR = "underfit", "good fit", "overfit", "unclear"
 REMEDIES = {
@@ -199,9 +200,9 @@ class Diagnosis(Records):
             for setting, score, (verdict, evidence) in self._rows
         ]
 
-    def _display(self) -> tuple[str, list[str], list[list[str]], int, list[str]]:
+    def table(self, style: Style, most: int | None = None) -> Table:
         rows = [
-            [printable(each), verdict, *map(format_number, score)]
+            [Cell.of(each), Cell(verdict), *(Cell(style.number(value)) for value in score)]
             for each, score, (verdict, _) in self._rows
         ]
         notes = [
@@ -221,7 +222,7 @@ class Diagnosis(Records):
         title = printable(
             f"{self.metric} by {self.param_name}" + ", pooled over folds" * self.pooled
         )
-        return (
+        return Table(
             title,
             [printable(self.param_name), "verdict", "train", "validation", "error"],
             rows,

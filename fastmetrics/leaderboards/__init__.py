@@ -1,0 +1,1 @@
+"""From a long table of results to ranks, intervals and ties."""
