@@ -112,7 +112,7 @@ class Table(NamedTuple):
         return [*(f"{SIGNS[k]} {meaning}" for k, meaning in self.used_marks().items()), *self.notes]
 
     def in_parts(self, width: int) -> Iterator["Table"]:
-        """As few tables as fit so many characters, each with the key columns and one more at least."""
+        """As few tables as fit the `width`, each with the key columns and one more at least."""
         keys, starts = self.key_columns, [self.key_columns]
         sizes = [max(map(len, own)) + 2 for own in zip(self.header, *self._texts(), strict=True)]
         for at in range(keys + 1, len(sizes)):

@@ -5,6 +5,11 @@ from pathlib import Path
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """A pipe or a device can only be written to, and a link stays a link."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    path = path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         draft.write_bytes(content)

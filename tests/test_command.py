@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.cli import sources
 from fastmetrics.cli.command import main
+from fastmetrics.cli.reading import database
 from tests.cases import assert_close, make
 from tests.test_per_key import searches
 
@@ -32,6 +32,11 @@ OPTIONS = "--truth y --pred a,b --by segment --cluster user --weight w"
 OPTIONS += " --metrics roc_auc,f1 --resamples 50"
 
 
+def without_files(report):
+    assert sum(report["method"].pop("files").values()) >= report["method"]["rows"]
+    return report
+
+
 @pytest.fixture
 def run(tmp_path, capsys, monkeypatch):
     """Saves a file, runs the command on it, and gives the JSON report or else the message."""
@@ -47,7 +52,7 @@ def run(tmp_path, capsys, monkeypatch):
         status = main(["report", name, "--format", "json", *options.split()])
         out, errors = capsys.readouterr()
         assert (status, errors.count("\n"), bool(out) and fails) == (fails, fails, False), errors
-        return errors if fails else json.loads(out or "null")
+        return errors if fails else out and without_files(json.loads(out))
 
     return report
 
@@ -60,9 +65,13 @@ def test_it_is_a_thin_layer(run):
     report, models = run(CLEAN), dict(FRAME[["a", "b"]].items())
     shared = {"cluster": FRAME.user, "sample_weight": FRAME.w, "n_resamples": 50, "rng": 0}
     compared = fm.compare(FRAME.y, models, ["roc_auc", "f1"], **shared)
-    segments = fm.bootstrap(FRAME.y, models, ["roc_auc", "f1"], by=FRAME.segment, **shared)
-    assert report["comparisons"] == compared.to_records()
-    for got, expected in zip(report["results"], [*compared.results, *segments], strict=True):
+    segments = fm.compare(
+        FRAME.y, models, ["roc_auc", "f1"], by={"segment": FRAME.segment}, **shared
+    )
+    assert report["comparisons"] == [*compared, *segments]
+    for got, expected in zip(
+        report["results"], [*compared.results, *segments.results], strict=True
+    ):
         assert got.items() >= expected.items()
     method = {
         "task": "binary classification",
@@ -138,7 +147,7 @@ def test_formats_compression_and_globs(run, tmp_path):
 
 def test_streaming_and_batches_change_nothing(run, monkeypatch):
     expected = run(CLEAN)
-    monkeypatch.setattr(sources, "BATCH_ROWS", 7)
+    monkeypatch.setattr(database, "BATCH_ROWS", 7)
     assert run(CLEAN) == expected
     streamed = run(CLEAN, OPTIONS + " --resamples 0")
     assert_close(values(streamed), values(expected))
@@ -263,7 +272,7 @@ def test_output_is_whole_or_absent_and_never_an_input(run, tmp_path):
     assert "one of the inputs" in run(CLEAN, OPTIONS + " --output link.csv", fails=True)
     assert [(tmp_path / name).read_text() for name in ("old.json", "p.csv")] == ["old", CLEAN]
     run(CLEAN, OPTIONS + " --output old.json")
-    assert json.loads((tmp_path / "old.json").read_text()) == run(CLEAN)
+    assert without_files(json.loads((tmp_path / "old.json").read_text())) == run(CLEAN)
     assert len(list(tmp_path.iterdir())) == 3
 
 
@@ -332,7 +341,7 @@ def test_integer_risk_scores_are_ranked(run, resamples):
 
 
 def test_a_stream_chooses_its_metrics_from_all_rows(run, monkeypatch):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 2)
+    monkeypatch.setattr(database, "BATCH_ROWS", 2)
     for last in ("0.4", "-7.5"):
         content = f"y,p\n0,0\n1,1\n1,0.8\n0,{last}\n"
         streamed, whole = (run(content, f"--truth y --pred p --resamples {n}") for n in (0, 9))

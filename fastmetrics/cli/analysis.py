@@ -3,13 +3,13 @@
 import argparse
 import functools
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastmetrics.cli.constants import TruthSoFar
 from fastmetrics.cli.dataset import Dataset, Rows
+from fastmetrics.cli.models import shown
 from fastmetrics.evaluation.accumulator import Accumulator
 from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.evaluation.models import default_metrics, survey_models
@@ -26,11 +26,11 @@ from fastmetrics.report.content import Report
 def _metrics(batches: Iterable[Rows], data: Dataset, chosen: list[str] | None) -> list[str]:
     if chosen:
         return chosen
-    settings, seen = Settings.checked(**data.options), []
+    settings, seen = Settings.checked(**data.task.options), []
     for rows in batches:
         truth = Truth(rows.y, None, None, False)
         surveys = [truth.survey, *survey_models(truth, rows.predictions, settings, False).values()]
-        if data.is_regression:
+        if data.task.is_regression:
             break
         seen.append([survey.detached() for survey in surveys])
         surveys = seen[0] = [joined(own) for own in zip(*seen, strict=True)]
@@ -52,9 +52,12 @@ def _requested(names: list[str]) -> dict[str, Any]:
 def _streamed(data: Dataset, options: argparse.Namespace) -> Report:
     metrics, truth = (
         _requested(_metrics(data.stream(), data, options.metrics)),
-        TruthSoFar(data.is_regression),
+        TruthSoFar(data.task.is_regression),
     )
-    overall, segments = Accumulator(metrics, **data.options), Accumulator(metrics, **data.options)
+    overall, segments = (
+        Accumulator(metrics, **data.task.options),
+        Accumulator(metrics, **data.task.options),
+    )
     with progress(data.rows, "rows") as advance:
         for rows in data.stream():
             overall.update(rows.y, rows.predictions, sample_weight=rows.weights)
@@ -76,7 +79,7 @@ def _evaluated(rows: Rows, metrics: dict[str, Any], data: Dataset) -> Report:
         metrics,
         per=rows.per,
         sample_weight=rows.weights,
-        **data.options,
+        **data.task.options,
     )
     return Report(score(), rows.by and score(by=rows.by))
 
@@ -95,38 +98,39 @@ def _resampled(
         "per": rows.per,
         "sample_weight": rows.weights,
         "rng": options.seed,
-        **data.options,
+        **data.task.options,
     }
-    resamples = options.resamples or DEFAULT_RESAMPLES
-    comparisons = (
-        compare(*arguments, n_resamples=options.resamples, **shared)
-        if len(rows.predictions) > 1
-        else None
-    )
-    overall = (
-        bootstrap(*arguments, n_resamples=resamples, **shared)
-        if comparisons is None
-        else comparisons.results
-    )
-    segments = (
-        bootstrap(*arguments, by=rows.by, n_resamples=resamples, **shared) if options.by else None
-    )
-    facts = (
-        {"segment_resamples": resamples} if options.by and resamples != overall.n_resamples else {}
-    )
-    return Report(overall, segments, comparisons, facts)
+    resamples, names = options.resamples or DEFAULT_RESAMPLES, list(rows.predictions)
+    if options.baseline is not None and (options.baseline not in names or len(names) < 2):
+        raise ValueError(f"--baseline must be one of several models, but they are {shown(names)}.")
+
+    def judged(by: Any) -> tuple[Any, Any]:
+        if len(names) < 2:
+            return bootstrap(*arguments, by=by, n_resamples=resamples, **shared), None
+        own = compare(
+            *arguments, baseline=options.baseline, by=by, n_resamples=options.resamples, **shared
+        )
+        return own.results, own
+
+    overall, comparisons = judged(None)
+    segments, differences = judged(rows.by) if options.by else (None, None)
+    facts = {}
+    if segments is not None and segments.n_resamples != overall.n_resamples:
+        facts["segment_resamples"] = segments.n_resamples
+    return Report(overall, segments, comparisons, facts, segment_comparisons=differences)
 
 
-def analyse(paths: list[Path], options: argparse.Namespace, with_figures: bool) -> Report:
-    with progress(None, "rows") as advance:
-        data = Dataset(paths, options, advance)
-    rows = None if options.resamples == 0 and not options.per else data.whole()
+def analyse(
+    data: Dataset, options: argparse.Namespace, with_figures: bool
+) -> tuple[Report, list[Any]]:
+    """With the drawings of its predictions."""
+    rows = None if data.is_streamed else data.whole()
     if rows is None:
         report = _streamed(data, options)
     else:
         metrics, truth = (
             _requested(_metrics([rows], data, options.metrics)),
-            TruthSoFar(data.is_regression),
+            TruthSoFar(data.task.is_regression),
         )
         bare = options.resamples == 0
         report = (
@@ -140,22 +144,34 @@ def analyse(paths: list[Path], options: argparse.Namespace, with_figures: bool) 
         look_up(name)[0].function is calibration_error for name in report.main.metrics
     )
     facts: dict[str, Any] = {
-        "classes": len(data.classes) or None,
-        "predicted_but_never_true": data.strays[:20] or None,
-        "threshold": options.threshold if len(data.classes) <= 2 else None,
+        "rows_dropped": data.dropped if options.missing == "drop" else None,
+        "files": data.files,
+        "baseline": options.baseline,
+        "scores": "logits" if options.logits else None,
+        "classes": len(data.task.classes) or None,
+        "predicted_but_never_true": data.task.strays[:20] or None,
+        "threshold": options.threshold if len(data.task.classes) <= 2 else None,
         "probabilities": "rounded rows were scaled to sum to 1" if data.rescaled else None,
         "weight": options.weight,
         "mean_per": options.per,
         "calibration_bins": "10 of equal weight" if any(is_calibration) else None,
     }
     report.facts |= {key: value for key, value in facts.items() if value is not None}
-    if with_figures:
-        from fastmetrics.report import figures
+    report.notes += data.notes
+    if data.dropped:
+        report.notes.append(
+            " ".join([f"Rows left out for every model: {data.dropped:,}.", *data.left_out])
+        )
+    if not with_figures or rows is None:
+        return report, []
+    from fastmetrics.report import figures
 
-        drawings = list(figures.of_results(report))
-        if rows is not None:
-            models = {name: np.asarray(as_array(each)) for name, each in rows.predictions.items()}
-            settings = data.options | {"sample_weight": rows.weights}
-            drawings += figures.of_predictions(report, as_array(rows.y), models, settings)
-        report.figures = figures.drawn(*drawings)
-    return report
+    models = {name: np.asarray(as_array(each)) for name, each in rows.predictions.items()}
+    if options.logits:
+        from scipy.special import expit, softmax
+
+        models = {
+            k: expit(each) if each.ndim == 1 else softmax(each, 1) for k, each in models.items()
+        }
+    settings = data.task.options | {"sample_weight": rows.weights}
+    return report, list(figures.of_predictions(report, as_array(rows.y), models, settings))

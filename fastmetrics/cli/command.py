@@ -1,23 +1,23 @@
 """The `fastmetrics` command."""
 
 import argparse
-import codecs
-import csv
 import os
 import re
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
-from fastmetrics import __version__
+from fastmetrics.cli.options import parse
+from fastmetrics.cli.reading.inputs import FileError, Input, expand
 from fastmetrics.display import printable
 from fastmetrics.errors import require_extra
 from fastmetrics.evaluation.requests import Request
 from fastmetrics.files import write_whole
 from fastmetrics.inputs.options import MAX_RESAMPLES, check_integer
 from fastmetrics.policy import TablePolicy
-from fastmetrics.report.formats import RENDERERS
-from fastmetrics.report.output import FORMATS, format_of
+from fastmetrics.report.content import of_leaderboard
+from fastmetrics.report.output import checked_style, format_of, rendered
 
 # How the library's messages read on a command line.
 _TERMS = {
@@ -37,33 +37,17 @@ _TERMS = {
     "n_resamples": "--resamples",
     "can't be resampled": "needs --resamples 0",
     "so it has no interval": "so it needs --resamples 0",
+    'kind="logit"': "--logits",
+    "test_share": "--test-share",
+    "confidence_level": "--confidence-level",
+    'spread="sd"': "--spread sd",
+    **{f"{name}=": f"--{name}" for name in ("dataset", "run", "item", "metric", "better")},
     "y_true": "the truth",
     "y_pred": "the prediction",
     "y_proba": "the prediction",
     "y_score": "the prediction",
     "sample_weight": "weight",
 }
-
-
-def _names(text: str) -> list[str]:
-    """Separated by commas. A name that holds one goes in double quotes."""
-    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
-    if not names or not all(names) or len(set(names)) < len(names):
-        raise argparse.ArgumentTypeError(f"{text!r} must list names between commas, each once")
-    return names
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
-    return int(text)
-
-
-def _encoding(name: str) -> str:
-    try:
-        return codecs.lookup(name).name
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding") from None
 
 
 def _in_command_terms(error: Exception) -> str:
@@ -74,117 +58,108 @@ def _in_command_terms(error: Exception) -> str:
     return re.sub(pattern, lambda found: _TERMS.get(found[0], found[0]), str(error))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fastmetrics", description="Judge machine-learning models."
-    )
-    parser.add_argument("--version", action="version", version=f"fastmetrics {__version__}")
-    summary = (
-        "Report on the models in a file of predictions, with intervals and paired comparisons."
-    )
-    report = parser.add_subparsers(required=True, metavar="report").add_parser(
-        "report", help=summary, description=summary
-    )
-    add = report.add_argument
-    add("files", nargs="+", help="CSV, TSV, Parquet or JSON Lines files or globs; .gz and .zst too")
-    add("--truth", required=True, metavar="COLUMN", help="the true labels or values")
-    add(
-        "--pred",
-        required=True,
-        type=_names,
-        action="extend",
-        metavar="COLUMNS",
-        help="a column for each model, or the stem of its columns MODEL_CLASS",
-    )
-    add(
-        "--by",
-        type=_names,
-        default=[],
-        action="extend",
-        metavar="COLUMNS",
-        help="also report each segment",
-    )
-    add("--per", metavar="COLUMN", help="score each query, user or series, and average")
-    add("--cluster", metavar="COLUMN", help="resample whole users, documents or the like")
-    add("--time", metavar="COLUMN", help="resample stretches of time: numbers or ISO dates")
-    add("--weight", metavar="COLUMN", help="a weight for each row")
-    add(
-        "--metrics",
-        type=_names,
-        action="extend",
-        metavar="NAMES",
-        help="default: a set for the task; the first ranks",
-    )
-    add("--task", choices=("binary", "multiclass", "regression"), help="default: from the data")
-    add("--threshold", type=float, help="a score from here up is positive; default: 0.5")
-    add("--pos-label", metavar="LABEL", help="the positive class, unless it is 1, true or yes")
-    add(
-        "--resamples",
-        type=_count,
-        metavar="N",
-        help="default: 1000, and more while a verdict is in doubt; 0 streams, with no intervals",
-    )
-    add("--seed", type=_count, default=0, help="default: 0")
-    add("--output", "-o", type=Path, metavar="FILE", help="default: standard output")
-    add("--format", choices=FORMATS, help="default: from the output's extension")
-    add(
-        "--decimal",
-        choices=(".", ","),
-        metavar="MARK",
-        help="'.' or ',', if the numbers don't show it",
-    )
-    add("--encoding", type=_encoding, default="utf-8", help="of CSV and TSV files, such as cp1252")
-    return parser
-
-
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    if output.exists() and any(map(output.samefile, inputs)):
-        raise ValueError(f"The output {output} is one of the inputs. Choose another name.")
-    if not output.resolve().parent.is_dir() or (output.exists() and not output.is_file()):
-        raise ValueError(f"The output {output} must be a file in a folder that exists.")
-
-
-def _report(options: argparse.Namespace) -> None:
-    require_extra("report", "duckdb", "pyarrow")
-    from fastmetrics.cli.analysis import analyse
-    from fastmetrics.cli.headers import FileError
-    from fastmetrics.cli.sources import expand
-
-    try:
-        for metric in options.metrics or ():
-            Request(metric)
-    except ValueError as error:
-        raise ValueError(_in_command_terms(error)) from error
+def _check_options(options: argparse.Namespace) -> None:
+    """What can be refused before any file is read."""
     if options.resamples:
         check_integer("--resamples", options.resamples, 2, MAX_RESAMPLES)
-    paths, output = expand(options.files), options.output
-    format = options.format or ("terminal" if output is None else format_of(output))
-    if output is not None:
-        _check_output(output, paths)
-    if format == "html":
-        require_extra("report", "jinja2", "matplotlib")
+    if options.digits is not None:
+        check_integer("--digits", options.digits, 0, 17)
+    if options.command != "report":
+        return
+    for metric in options.metrics or ():
+        Request(metric)
+    if (options.truth_file or options.model_column) and not options.id:
+        raise ValueError(
+            "--truth-file and --model-column need --id, the column that pairs the rows."
+        )
+    if options.model_column and options.files_are == "models":
+        raise ValueError("Pass --model-column or --files models, not both.")
+    if options.baseline is not None and options.resamples == 0:
+        raise ValueError("--baseline is for comparisons, which --resamples 0 leaves out.")
+
+
+def _check_output(output: Path, inputs: list[Input]) -> None:
+    if output.exists() and any(output.samefile(each.path) for each in inputs):
+        raise FileError(f"The output {output} is one of the inputs. Choose another name.")
+    if output.is_dir() or not (output.exists() or output.resolve().parent.is_dir()):
+        raise FileError(f"The output {output} must be a file in a folder that exists.")
+
+
+def _is_standard_output(output: Path | None) -> bool:
+    return output is None or str(output) in ("-", "/dev/stdout", "/dev/fd/1")
+
+
+def _text(options: argparse.Namespace, format: str, scratch: Path) -> str:
+    found = expand(options.files, scratch)
+    truth = None if options.truth_file is None else expand([options.truth_file], scratch)
+    if not _is_standard_output(options.output):
+        groups = [*found.values(), *(truth or {}).values()]
+        _check_output(options.output, [each for own in groups for each in own])
+    style = checked_style(options.digits, options.percent, options.spread)
     try:
-        # The report itself shows what the warnings would say.
-        with TablePolicy(), warnings.catch_warnings(action="ignore", category=UserWarning):
-            text = RENDERERS[format](analyse(paths, options, format == "html"))
+        if options.command == "leaderboard":
+            from fastmetrics.cli.standings import rank
+
+            board, facts = rank(found, options)
+            return rendered(board, of_leaderboard(board, style, facts), format)
+        from fastmetrics.cli.analysis import analyse
+        from fastmetrics.cli.dataset import Dataset
+        from fastmetrics.cli.layout import open_sides
+
+        data = Dataset(open_sides(found, truth, options), options, scratch)
+        report, drawings = analyse(data, options, format == "html")
+        return rendered(report, report.document(style), format, *drawings)
     except FileError:
         raise
     except ValueError as error:
-        raise FileError(f"{', '.join(options.files[:3])}: {_in_command_terms(error)}") from error
-    if output is not None:
-        write_whole(output.resolve(), text.encode())
-        return
-    encoding = sys.stdout.encoding if format == "terminal" else "utf-8"
-    sys.stdout.buffer.write(text.encode(encoding, "backslashreplace"))
-    sys.stdout.flush()
+        where = ", ".join(list(found)[:3]) + ", ..." * (len(found) > 3)
+        raise FileError(f"{where}: {_in_command_terms(error)}") from error
+
+
+def _print(text: str, encoding: str | None) -> None:
+    if sys.stdout is None:
+        raise OSError("Standard output is closed.")
+    rest = memoryview(text.encode(encoding or sys.stdout.encoding, "backslashreplace"))
+    try:
+        while rest:  # an unbuffered stream may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) or 0 :]
+        sys.stdout.flush()
+    except OSError:  # Python would try again at exit, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _run(options: argparse.Namespace) -> None:
+    require_extra("report", "duckdb", "pyarrow")
+    try:
+        _check_options(options)
+    except ValueError as error:
+        raise ValueError(_in_command_terms(error)) from error
+    output = None if _is_standard_output(options.output) else options.output
+    is_file = output is not None and (output.suffix or output.is_file() or not output.exists())
+    format = options.format or (format_of(output) if output and is_file else "terminal")
+    if format == "html":
+        require_extra("report", "jinja2", "matplotlib")
+    with (
+        tempfile.TemporaryDirectory(prefix="fastmetrics-") as scratch,
+        TablePolicy(),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("ignore", UserWarning)  # the report itself shows what they would say
+        text = _text(options, format, Path(scratch))
+    for each in caught:
+        print(f"fastmetrics: warning: {printable(each.message)}", file=sys.stderr)
+    if output is None:
+        _print(text, None if format == "terminal" else "utf-8")
+    else:
+        write_whole(output, text.encode())
 
 
 def main(arguments: list[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = parse(arguments)
     try:
-        _report(options)
-    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _run(options)
+    except BrokenPipeError:  # as after `| head`
         return 1
     except (ValueError, ImportError, OSError) as error:
         print(f"fastmetrics: {printable(error)}", file=sys.stderr)

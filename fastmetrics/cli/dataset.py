@@ -1,22 +1,25 @@
-"""Turns files into the arrays that `evaluate` takes: one pass surveys them, another reads."""
+"""Turns a report's files into the arrays that `evaluate` takes, whole or as a stream."""
 
 import argparse
-from collections.abc import Callable, Iterator
+import collections
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.cli.headers import FileError, Wanted
-from fastmetrics.cli.models import Models, is_near_one, joined_by_class
-from fastmetrics.cli.numbers import DecimalMarks, read_numbers, require_present
-from fastmetrics.cli.sources import Batch, Key, Source
-from fastmetrics.cli.vocabulary import Fractional, Label, Spellings, Vocabulary, meaning
-from fastmetrics.evaluation.requests import Requests
-from fastmetrics.inputs.classes import preview
-from fastmetrics.inputs.containers import Categories
-from fastmetrics.inputs.reading import LABEL, SCORE, VALUE, Settings, require_classes
-from fastmetrics.metrics.definition import LISTS
+from fastmetrics.cli.layout import ids_of, require_joined, require_parts
+from fastmetrics.cli.models import is_near_one, shown
+from fastmetrics.cli.reading.headers import BY, CLUSTER, ID, PER, PRED, TIME, TRUTH, WEIGHT, Key
+from fastmetrics.cli.reading.joins import Join, Piece
+from fastmetrics.cli.reading.numbers import PERCENT
+from fastmetrics.cli.reading.sides import TRUTH_SIDE, Sides
+from fastmetrics.cli.reading.sources import Batch
+from fastmetrics.cli.reading.survey import Columns, Survey, refuse_missing
+from fastmetrics.cli.reading.vocabulary import Vocabulary, meaning
+from fastmetrics.cli.task import Task, note_on_lookalikes
+
+_DROP = " To score the rows that have every value, pass --missing drop"
 
 
 class Rows(NamedTuple):
@@ -29,272 +32,220 @@ class Rows(NamedTuple):
     per: Any
 
 
-def _are_quantities(labels: set[Label]) -> bool:
-    """Whether a column holds fractions, or more distinct values than labels would have."""
-    fractions = sum(isinstance(label, Fractional) for label in labels)
-    return not labels or 0 < fractions >= sum(type(label) is str for label in labels) / 2
-
-
-def _shown(labels: set[Any]) -> str:
-    return preview(np.array(sorted(labels), object))
-
-
-def _joined(parts: list[Any]) -> Any:
-    if parts[0] is None or len(parts) == 1:
-        return parts[0]
-    if isinstance(parts[0], dict):
-        return {name: _joined([each[name] for each in parts]) for name in parts[0]}
-    if not isinstance(parts[0], Categories):
-        return np.concatenate(parts)
-    starts = np.cumsum([0, *(len(part.values) for part in parts)])
-    codes = [part.codes + np.int32(start) for part, start in zip(parts, starts[:-1], strict=True)]
-    return Categories(np.concatenate([part.values for part in parts]), np.concatenate(codes))
-
-
 class Dataset:
-    def __init__(
-        self, paths: list[Path], options: argparse.Namespace, advance: Callable[[int], object]
-    ) -> None:
-        self._options, self._where = (
-            options,
-            str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1),
-        )
-        names = [
-            options.truth,
-            *options.pred,
-            *options.by,
-            *filter(None, (options.cluster, options.weight, options.time, options.per)),
-        ]
-        wanted = Wanted(list(dict.fromkeys(names)), options.pred)
-        self._sources = [Source(path, wanted, options.encoding) for path in paths]
-        for source in self._sources:
-            if source.names.keys() != self._sources[0].names.keys():
-                raise FileError(f"{source.path} has other columns of classes than {paths[0]}.")
-        self._marks, self.rows = DecimalMarks(options.decimal), 0
-        self._kept: list[Batch] = []
-        self._labels = self._survey(advance)
-        self._first = self._kept[0]
-        self._truth: Key = options.truth, ""
-        requests = Requests(options.metrics, Settings()).items if options.metrics else []
-        self._has_lists = any(each.takes == LISTS or each.plan.on_lists for each in requests)
-        self._takes = {request.takes.kind for request in requests}
-        if (options.per or options.by) and all(request.plan.on_lists for request in requests):
-            own = self._labels[self._truth]  # gains, unless they are two labels
-            self._takes = {VALUE} if requests and len(own) != 2 else self._takes
-        self._models = self._find_models()
-        self.is_regression = self._is_regression()
-        self.options: dict[str, Any] = (
-            {"kind": "value"} if self.is_regression and not options.metrics else {}
-        )
-        if self.is_regression and (options.threshold, options.pos_label) != (None, None):
-            raise FileError(
-                f"{self._where} is read as regression, which has no --threshold or --pos-label."
-            )
-        self.rescaled = False
-        self.classes: list[Any] = []
-        self.strays: list[Any] = []
-        self._label_columns: set[Key] = set()
-        if not self.is_regression:
-            self._settle_classes()
+    """`notes` and `dropped` are complete once the rows were read."""
 
-    def _survey(self, advance: Callable[[int], object]) -> dict[Key, set[Label]]:
-        options = self._options
-        keys = [*options.by, options.per, *[options.cluster] * bool(options.resamples != 0)]
-        spellings = {
-            key: Spellings(key[0] in keys and key[0] not in (options.truth, *options.pred))
-            for key in self._sources[0].names
-        }
-        for batch in (batch for source in self._sources for batch in source.batches()):
-            for key, own in spellings.items():
-                array = require_present(batch, key)
-                self._marks.observe(batch, key, array)
-                own.observe(batch.source, array)
-            self._kept += [batch] * (options.resamples != 0 or bool(options.per) or not self._kept)
-            self.rows += len(batch.rows)
-            advance(len(batch.rows))
-        if not self.rows:
-            raise FileError(f"{self._where} has no rows of data.")
-        return {key: own.labels(key, self._marks) for key, own in spellings.items()}
-
-    def _find_models(self) -> Models:
-        keys, truth = list(self._labels), self._labels[self._truth]
-        models = {
-            name: {key[1]: key for key in keys if key[0] == name} for name in self._options.pred
-        }
-        if _are_quantities(truth) or self._options.task == "regression" or self._takes == {VALUE}:
-            return models
-        numeric = (
-            name
-            for name, own in models.items()
-            if "" in own and all(type(each) is not str for each in self._labels[own[""]])
+    def __init__(self, sides: Sides, options: argparse.Namespace, scratch: Path) -> None:
+        self._options, self._scratch = options, scratch
+        self.is_streamed = options.resamples == 0 and not options.per
+        self._has_dates: bool | None = None
+        survey = self._survey = Survey(
+            lambda: map(self._noticing_dates, sides.batches()),
+            self._is_key,
+            options.decimal,
+            not self.is_streamed,
         )
-        return joined_by_class(
-            models,
-            list(numeric),
-            map(str, truth),
-            lambda key: read_numbers(self._first, key, self._marks),
-        )
-
-    def _is_regression(self) -> bool:
-        options, truth = self._options, self._labels[self._truth]
-        if options.task or options.metrics:
-            return options.task == "regression" if options.task else self._takes == {VALUE}
-        if _are_quantities(truth):
-            return True
-        lone = [self._labels[own[""]] for own in self._models.values() if "" in own]
-        if len(truth) < 3 or len(lone) < len(self._models) or not Vocabulary(truth).is_numeric:
-            return False
-        if any(map(_are_quantities, lone)):
-            return True
-        require_classes(truth, {each for each in set().union(*lone) if isinstance(each, int)})
-        return False
-
-    def _holds_scores(self, labels: set[Label], truth: set[Label]) -> bool:
-        if labels <= truth or _are_quantities(truth):
-            return not labels
-        if _are_quantities(labels) or (
-            len(truth) <= 2 and any(isinstance(each, Fractional) for each in labels)
-        ):
-            return True
-        # Whether whole numbers beside two classes are scores is for the library's rule to say.
-        whole = len(truth) <= 2 and all(isinstance(each, int) for each in labels)
-        asked = self._options.threshold is not None or self._takes == {SCORE}
-        comparable = asked or Vocabulary(truth).is_numeric
-        return whole and comparable and self._options.task != "multiclass"
-
-    def _settle_classes(self) -> None:
-        options, truth = self._options, self._labels[self._truth]
-        if not truth or (_are_quantities(truth) and options.task != "multiclass"):
-            raise FileError(
-                f"{self._where}, column {options.truth!r}: it holds quantities, not classes. Pass "
-                "--task regression."
-            )
-        lone = (own[""] for own in self._models.values() if "" in own)
-        self._label_columns = {
-            key for key in lone if not self._holds_scores(self._labels[key], truth)
-        }
-        self._vocabulary = Vocabulary(
-            truth.union(*(self._labels[key] for key in self._label_columns))
-        )
-        classes = self._vocabulary.values(truth)
-        if options.task == "binary" and len(classes) > 2:
-            raise FileError(
-                f"{self._where}, column {options.truth!r}: it has {len(classes)} classes, "
-                f"{_shown(classes)}, but the task is binary."
-            )
-        strays = set()
-        for key in sorted(self._label_columns):
-            predicted = self._vocabulary.values(self._labels[key])
-            if (
-                classes
-                and predicted
-                and not predicted & classes
-                and not predicted | classes <= {0, 1}
-            ):
-                raise FileError(
-                    f"{self._where}: columns {options.truth!r} and {key[0]!r} share no label. "
-                    f"One holds {_shown(classes)} and the other {_shown(predicted)}."
+        self.files, self.rows, self.task = sides.files(), survey.rows, Task(survey, options)
+        self.notes, self.rescaled, self.dropped = list(self.task.notes), False, 0
+        self._vocabularies = dict(self.task.vocabularies)
+        for key, labels in survey.labels.items():
+            if key.role not in (TRUTH, PRED):
+                literal = key.role == BY or options.missing == "label"
+                own = Vocabulary(labels, bool(self._is_key(key)), literal, blanks=key.role == BY)
+                self._vocabularies[key] = own
+                self.notes += (
+                    note_on_lookalikes(own.values(labels), "segments") if key.role == BY else []
                 )
-            strays |= predicted - classes
-        self.classes, self.strays = sorted(classes), sorted(strays)
-        self._order_columns()
-        positive = (
-            None
-            if options.pos_label is None
-            else self._vocabulary.value(meaning(options.pos_label))
+        self._used = {key for own in self.task.models.values() for key in own.values()}
+        self._blanks: collections.Counter[str] = collections.Counter()
+        self._spool: list[Path] | None = None
+        self._is_joined = bool(options.id) or len(survey.heads) > 1
+        if not self._is_joined and not options.files_are:
+            truth = self.task.truth
+            require_parts(
+                sides.sources.get("", []),
+                survey,
+                lambda b: survey.read(b, truth, self._vocabularies.get(truth))[0],
+            )
+
+    def _noticing_dates(self, batch: Batch) -> Batch:
+        """Times are numbers, or else text for the library to read as dates."""
+        for key, array in batch.columns.items():
+            if key.role == TIME and self._has_dates is None:
+                spellings = [each for each in array[:100].to_pylist() if each not in (None, "")]
+                self._has_dates = bool(spellings) and all(
+                    type(meaning(spellings[0], mark)) is str for mark in ".,"
+                )
+        return batch
+
+    def _is_key(self, key: Key) -> bool | None:
+        """None for plain numbers."""
+        if key.role == WEIGHT or (key.role == TIME and not self._has_dates) or key.label != "":
+            return None
+        return key.role not in (TRUTH, PRED) and key.name not in (
+            self._options.truth,
+            *self._options.pred,
         )
-        self.options |= {"pos_label": positive, "threshold": options.threshold}
-        if (
-            options.task
-            and len(self._label_columns) == len(self._models)
-            and SCORE not in self._takes
-        ):
-            self.options["kind"] = LABEL
-        elif options.task == "binary" and not self._label_columns:
-            self.options["kind"] = SCORE
 
-    def _order_columns(self) -> None:
-        """Put each model's columns of probabilities in the order of their classes."""
-        spelled = {str(label).casefold(): label for label in self.classes}
-        for name, own in self._models.items():
-            if "" not in own:
-                values = (self._vocabulary.value(meaning(label)) for label in own)
-                by_class = {
-                    v if v in self.classes else spelled.get(str(v).casefold(), v): key
-                    for v, key in zip(values, own.values(), strict=True)
-                }
-                same_type = all(isinstance(each, type(self.classes[0])) for each in by_class)
-                if (
-                    not same_type
-                    or not set(self.classes) <= set(by_class)
-                    or sorted(by_class) != self.options.setdefault("labels", sorted(by_class))
-                ):
-                    raise FileError(
-                        f"{self._where}: the columns of {name!r} are for {_shown(set(own))}, but "
-                        "the classes are "
-                        f"{_shown(set(self.classes))}. Every model needs one column for each class."
-                    )
-                self._models[name] = {str(label): by_class[label] for label in sorted(by_class)}
+    def _keys(self, batch: Batch) -> list[Key]:
+        return [key for key in batch.columns if key in self._used or key.role not in (ID, PRED)]
 
-    def _column(self, batch: Batch, key: Key) -> Any:
-        if self.is_regression or key not in (self._truth, *self._label_columns):
-            return read_numbers(batch, key, self._marks, self._has_lists and key != self._truth)
-        return self._vocabulary.read(batch, key, self._marks)
+    def _typed(self, batch: Batch) -> tuple[Columns, np.ndarray | None]:
+        """And which rows lack a value."""
+        columns, lacking = {}, None
+        for key in self._keys(batch):
+            vocabulary = self._vocabularies.get(key)
+            may_be_lowest = key.role == PRED and (self.task.has_lists or self._options.logits)
+            columns[key], missing = self._survey.read(batch, key, vocabulary, may_be_lowest)
+            if key.role == WEIGHT and (negative := columns[key] < 0).any():
+                raise batch.fault(key, int(negative.argmax()), "the weight is negative.")
+            if missing is None:
+                continue
+            if self._options.missing != "drop":
+                is_word = vocabulary and batch.columns[key][int(missing.argmax())].as_py() not in (
+                    None,
+                    "",
+                )
+                remedy = _DROP + "; if that is a label, --missing label" * bool(is_word) + "."
+                raise refuse_missing(batch, key, missing, remedy)
+            if key.label in ("", 0) or isinstance(key.label, str):
+                self._blanks[f"{key.side} {batch.source.name_of(key)}".strip()] += int(
+                    missing.sum()
+                )
+            lacking = missing if lacking is None else lacking | missing
+        return columns, lacking
 
-    def _keys(self, batch: Batch, name: str) -> Any:
-        vocabulary = Vocabulary(
-            self._labels[name, ""], name not in (self._options.truth, *self._options.pred)
-        )
-        if name in self._options.by:
-            vocabulary.allow("NA")  # a region, as often as not; and it shows in the report
-        return vocabulary.read(batch, (name, ""), self._marks)
+    def _pieces(self, batches: Iterable[Batch]) -> Iterator[Piece]:
+        seen: collections.Counter[str] = collections.Counter()
+        for batch in batches:
+            yield Piece(
+                batch.side, ids_of(batch, self._survey, seen[batch.side]), *self._typed(batch)
+            )
+            seen[batch.side] += len(batch.rows)
 
-    def _times(self, batch: Batch, key: Key) -> Any:
-        """Numbers, or text for the library to read as dates."""
-        first = require_present(self._first, key)[0].as_py()
-        if type(meaning(first, self._marks.shown(self._first.source, key))) is not str:
-            return read_numbers(batch, key, self._marks)
-        return Vocabulary(["", str(first)], True).read(batch, key, self._marks)
+    def _read(self) -> Iterator[Columns]:
+        self._blanks.clear()
+        self.dropped, batches, left_out = 0, self._survey.batches(last_time=True), []
+        if self._is_joined:
+            heads = self._survey.heads
+            join = Join(
+                {side: self._keys(head) for side, head in heads.items()}, TRUTH_SIDE in heads
+            )
+            yield from join.run(self._pieces(batches), self._scratch)
+            self.dropped, left_out = join.dropped, require_joined(join, self._survey, self._options)
+        for columns, lacking in map(self._typed, batches):
+            self.dropped += 0 if lacking is None else int(lacking.sum())
+            yield (
+                columns if lacking is None else {key: own[~lacking] for key, own in columns.items()}
+            )
+        self._require_one_unit()
+        counts = ", ".join(f"{count:,} in {name!r}" for name, count in self._blanks.items())
+        self.left_out = [f"Missing values: {counts}."] * bool(counts) + left_out
 
-    def _probabilities(self, columns: list[Any]) -> np.ndarray:
+    def _parts(self) -> Iterator[Columns]:
+        """Those that have rows."""
+        found = False
+        for columns in self._read():
+            if len(columns[self.task.truth]):
+                found = True
+                yield columns
+        if not found:
+            raise ValueError(" ".join(["no row has every value.", *self.left_out]))
+
+    def _require_one_unit(self) -> None:
+        units = {k: unit for k, unit in self._survey.marks.units.items() if k.role in (TRUTH, PRED)}
+        kinds = set(units.values())
+        if self.task.is_regression and len(kinds if PERCENT in kinds else kinds - {""}) > 1:
+            listed = ", ".join(f"{key.name!r} in {unit or 'none'}" for key, unit in units.items())
+            raise ValueError(f"the columns have different units: {listed}. Write them all in one.")
+
+    def _probabilities(self, columns: list[np.ndarray]) -> np.ndarray:
         """Rows that were rounded when they were saved are scaled to sum to 1 again."""
         matrix = np.column_stack(columns)
-        sums = matrix.sum(axis=1, dtype=np.float64)
-        rounded = (
-            is_near_one(sums, len(columns)) & (abs(sums - 1) > 5e-6) & (matrix.min(axis=1) >= 0)
-        )
-        matrix[rounded] /= sums[rounded, None]
-        self.rescaled |= bool(rounded.any())
+        if not self._options.logits:
+            sums = matrix.sum(axis=1, dtype=np.float64)
+            rounded = is_near_one(sums, len(columns)) & (abs(sums - 1) > 5e-6)
+            if rounded.any() and (rounded := rounded & (matrix.min(axis=1) >= 0)).any():
+                matrix[rounded] /= sums[rounded, None]
+                self.rescaled = True
         return matrix
 
-    def _read(self, batch: Batch) -> Rows:
-        options, predictions = self._options, {}
-        for name, own in self._models.items():
-            columns = [self._column(batch, key) for key in own.values()]
-            predictions[name] = columns[0] if "" in own else self._probabilities(columns)
-        groups = {name: self._keys(batch, name) for name in options.by}
-        weights = options.weight and read_numbers(batch, (options.weight, ""), self._marks)
-        if options.weight and weights.min() < 0:
-            raise batch.fault(
-                (options.weight, ""), int(weights.argmin()), "the weight is negative."
-            )
-        resamples = options.resamples != 0
-        cluster = self._keys(batch, options.cluster) if options.cluster and resamples else None
-        time = self._times(batch, (options.time, "")) if options.time and resamples else None
+    def _require_order_shown(self, sums: dict[str, np.ndarray], sizes: np.ndarray) -> None:
+        """A list's places are read as the sorted classes only where the data bears that out."""
+        for name, own in sums.items():
+            if (
+                (own / np.maximum(sizes, 1)[:, None])[sizes > 0].argmax(axis=0)
+                != np.arange(len(own))
+            ).any():
+                raise ValueError(
+                    f"the lists of {name!r} don't show that their classes are in the order "
+                    f"{shown(self.task.classes)}. Name the class of each place with --labels."
+                )
+
+    def _checked_parts(self) -> Iterator[Columns]:
+        task, count = self.task, len(self.task.classes)
+        unnamed = not self._options.labels and count and isinstance(task.classes[0], str)
+        sums = {
+            name: np.zeros((count, count))
+            for name, own in task.models.items()
+            if unnamed and isinstance(next(iter(own.values())).label, int)
+        }
+        sizes = np.zeros(count)
+        for columns in self._parts():
+            if sums:
+                truth = self._vocabularies[task.truth].decoded(columns[task.truth])
+                codes = np.array(task.classes, object).searchsorted(truth.values)[truth.codes]
+                sizes += np.bincount(codes, minlength=count)
+            for name, own in sums.items():
+                for place, key in enumerate(task.models[name].values()):
+                    own[:, place] += np.bincount(codes, columns[key].clip(-50), count)
+            yield columns
+        self._require_order_shown(sums, sizes)
+
+    def _rows(self, columns: Columns) -> Rows:
+        def column(key: Key) -> Any:
+            own = self._vocabularies.get(key)
+            return columns.get(key) if own is None else own.decoded(columns[key])
+
+        options = self._options
+        predictions = {
+            name: column(own[""])
+            if "" in own
+            else self._probabilities([columns[k] for k in own.values()])
+            for name, own in self.task.models.items()
+        }
+        others = {
+            CLUSTER: options.cluster,
+            WEIGHT: options.weight,
+            TIME: options.time,
+            PER: options.per,
+        }
+        by = {name: column(Key(BY, name)) for name in options.by}
         return Rows(
-            self._column(batch, self._truth),
+            column(self.task.truth),
             predictions,
-            groups or None,
-            cluster,
-            weights,
-            time,
-            self._keys(batch, options.per) if options.per else None,
+            by or None,
+            *(column(Key(*each)) for each in others.items()),
         )
 
     def stream(self) -> Iterator[Rows]:
-        return (self._read(batch) for source in self._sources for batch in source.batches())
+        """A join is made once, and kept on disk."""
+        if self._is_joined and self._spool is None:
+            self._spool = []
+            for columns in self._checked_parts():
+                self._spool.append(self._scratch / f"joined{len(self._spool)}.npy")
+                self._spooled = list(columns)
+                with self._spool[-1].open("wb") as file:
+                    for values in columns.values():
+                        np.save(file, values)
+        if self._spool is None:
+            yield from map(self._rows, self._checked_parts())
+        for path in self._spool or ():
+            with path.open("rb") as file:
+                yield self._rows({key: np.load(file) for key in self._spooled})
 
     def whole(self) -> Rows:
-        fields = [list(field) for field in zip(*map(self._read, self._kept), strict=True)]
-        self._kept = []
-        return Rows._make(map(_joined, fields))
+        parts = list(self._checked_parts())
+        return self._rows(
+            {key: np.concatenate([own.pop(key) for own in parts]) for key in list(parts[0])}
+        )

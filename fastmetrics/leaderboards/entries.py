@@ -1,4 +1,4 @@
-"""Reads a long table of results, and refuses one in which models were not scored on the same things."""
+"""Reads a long table of results, and refuses it unless all models had the same cases."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence

@@ -28,7 +28,7 @@ class Spread(NamedTuple):
     def summed(
         cls, parts: list[tuple[Array, Array | float]], least: Array | float = 0.0
     ) -> "Spread":
-        """Satterthwaite's, for independent (variance, freedom) `parts`, of which some may subtract."""
+        """Satterthwaite's, for independent (variance, freedom) `parts`. Some may subtract."""
         total = np.maximum(sum(variance for variance, _ in parts), least)
         scale = np.where(total > 0, total, 1.0)
         doubt = sum((variance / scale) ** 2 / freedom for variance, freedom in parts)
@@ -89,7 +89,7 @@ def _counted(sizes: Array, noun: str) -> str:
 
 
 def over_folds(scores: Scores, question: Question) -> Findings:
-    """Training sets overlap, so more folds shrink the variance less than 1 / k (Nadeau and Bengio)."""
+    """Training sets overlap, so the variance shrinks by less than 1 / k (Nadeau and Bengio)."""
     values, share = scores.values.reshape(len(question.models), -1), question.test_share or 0.0
     folds, ratio = values.shape[1], share / (1 - share)
 
@@ -118,7 +118,7 @@ def over_folds(scores: Scores, question: Question) -> Findings:
 
 
 def _by_cluster(values: Array, clusters: Array | None) -> Array:
-    """Each run's deviations from its own mean, summed by cluster and scaled to that mean's error."""
+    """Each run's deviations from its mean, summed by cluster and scaled to that mean's error."""
     shares = (values - values.mean(axis=1, keepdims=True)) / values.shape[1]
     if clusters is not None:
         shares = np.array([np.bincount(clusters, each) for each in shares])

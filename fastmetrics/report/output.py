@@ -101,4 +101,4 @@ def write(
 ) -> None:
     """Save `render`'s text as UTF-8, by default in the format that the extension names."""
     text = render(results, format or format_of(Path(path)), **options)
-    write_whole(Path(path).resolve(), text.encode())
+    write_whole(Path(path), text.encode())

@@ -28,6 +28,7 @@ _NO_REFERENCE = (
     "No flexible model could be fitted, so bias can't be told from noise. Pass flexible=."
 )
 _CLEAR = 2.0  # standard errors
+_CLEAR_OF_CHANCE = 3.0  # more, since the best of several tries is the one tested
 _MATERIAL = 0.1  # of an error
 
 
@@ -72,7 +73,7 @@ def beats(value: float, by_chance: float, error: float, goal: Goal) -> bool | No
     if math.isnan(gain + error):
         return None
     is_vast = 3 * goal.error(value) < goal.error(by_chance)
-    return gain > (1 if is_vast else _CLEAR) * error + 1e-12 * abs(by_chance)
+    return gain > (1 if is_vast else _CLEAR_OF_CHANCE) * error + 1e-12 * abs(by_chance)
 
 
 def _shortfall(found: Evidence, index: int, by_size: bool) -> _Verdict | None:
