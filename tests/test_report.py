@@ -62,7 +62,7 @@ def test_markdown_shows_names_as_typed(compared):
 def test_latex_escapes(compared):
     text = report.render(compared, "latex")
     assert r"\_\$\textbackslash{}frac\{a\$ \& 50\% {[}x{]}(y)" in text
-    assert text.count(r"\toprule") == text.count(r"\bottomrule") == 3
+    assert text.count(r"\toprule") == text.count(r"\bottomrule") == 5  # two are too wide, and split
 
 
 def test_csv_holds_no_formula_and_json_the_names_themselves(compared):

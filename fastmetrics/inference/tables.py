@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from fastmetrics.basics import Array
-from fastmetrics.display import Cell, Style, Table
+from fastmetrics.display import Cell, Style, Table, printable
 from fastmetrics.evaluation.results import UNSET, Layout, Results
 from fastmetrics.records import Records, footnotes, omitted
 
@@ -85,9 +85,8 @@ class Comparisons(Records):
         return [dict(record) for record in self._records]
 
     def table(self, style: Style, most: int | None = None) -> Table:
-        keys = [
-            key for key in ("metric", "class", "group", "model", "other") if key in self._records[0]
-        ]
+        groups = getattr(self.results, "key_names", None) or ["group"]
+        keys = [k for k in ("metric", "class", *groups, "model", "other") if k in self._records[0]]
         rows = [
             [
                 *(Cell.of(record[key]) for key in keys),
@@ -97,5 +96,5 @@ class Comparisons(Records):
             for record in self._records[:most]
         ]
         notes = omitted(len(self._records), most) + footnotes(self._records)
-        header = [*keys, "difference", "p", "adjusted p"]
+        header = [*map(printable, keys), "difference", "p", "adjusted p"]
         return Table(self.results.method_title(), header, rows, len(keys), notes)

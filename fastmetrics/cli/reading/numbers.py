@@ -22,7 +22,7 @@ UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿₦₱%])"
 # Each is a pattern for Python and for Arrow alike, and what replaces it.
 TYPESET = (
     ("[\u2212\u2012\u2013\u2010\u2011]", "-"),
-    (rf"(?:{_SPACE}|['’])([0-9]{{3}})", r"\1"),
+    *[(rf"([0-9])(?:{_SPACE}|['’])([0-9]{{3}})", r"\1\2")] * 2,  # matches can't overlap
     (r"^\((.*[0-9].*)\)$", r"-\1"),  # a loss, in accounts
 )
 _UNITS = rf"^([+-]?){UNIT}{_SPACE}*|{_SPACE}*{UNIT}$"
@@ -50,7 +50,7 @@ def _plain(array: pa.Array) -> pa.Array:
     """Without units and typesetting."""
     if not where(array, r"[^0-9.,eE+-]").any():
         return array
-    for pattern, replacement in (TYPESET[0], TYPESET[2], (_UNITS, r"\1"), TYPESET[1]):
+    for pattern, replacement in (*TYPESET, (_UNITS, r"\1")):
         array = pc.replace_substring_regex(array, pattern, replacement)
     return array
 

@@ -1,5 +1,6 @@
 """Reads delimited text through Arrow, as text: nothing is guessed, and no row is lost."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -46,18 +47,28 @@ class Delimited:
         if "\0" in lines[0] or any("\ufffd" in name for name in self.columns):
             raise wrong_encoding(f"{self._name}, line {max(self._above, 1)}", options.encoding)
         self._is_padded = any(f'{self.delimiter} "' in line for line in lines)
-        self._quotes = options.quotes or self._quotes_in_use()
+        self._is_utf8 = True  # a column that nobody reads need not be
+        quotes = self._scan()
+        self._quotes = options.quotes or quotes
 
-    def _quotes_in_use(self) -> str:
-        """Where quotes are doubled, only another one or the end of a field can follow \\"."""
+    def _scan(self) -> str:
+        """Finds how quotes are used. If doubled, only another or a field's end follows \\"."""
         escaped = re.compile(rb'\\"[^"\s' + re.escape(self.delimiter).encode() + rb']|\\" +[^\s]')
-        found, last = NONE, b""
+        found, last, decoder = NONE, b"", codecs.getincrementaldecoder("utf-8")()
         for block in self._file.blocks():
-            if b'"' in (block := last + block):
-                found = DOUBLE
-                if b"\\" in block and escaped.search(block):
-                    return BACKSLASH
+            if self._is_utf8 and not (block.isascii() and last.isascii()):
+                try:
+                    decoder.decode(block)
+                except UnicodeError:
+                    self._is_utf8 = False
+            if found != BACKSLASH and (b'"' in block or b'"' in last):
+                found = (
+                    BACKSLASH
+                    if b"\\" in (both := last + block) and escaped.search(both)
+                    else DOUBLE
+                )
             last = block[-8:]
+        self._is_utf8 &= not decoder.getstate()[0]
         return found
 
     def _at(self, *signs: bytes) -> str:
@@ -138,7 +149,7 @@ class Delimited:
                 quote_char=quoted and '"',
                 escape_char=self._quotes == BACKSLASH and "\\",
                 newlines_in_values=quoted,
-                invalid_row_handler=judge,
+                invalid_row_handler=judge if self._is_utf8 else None,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.binary()),
@@ -163,9 +174,10 @@ class Delimited:
                     "quotation mark "
                     f"is not closed. {_QUOTES_HINT}"
                 ) from error
-            if "Expected" in str(error):  # the row could not be decoded for `judge`
+            if "Expected" in str(error):  # which `judge` could not have decoded
                 raise FileError(
-                    f"{self._name}: a row is ragged, and is not UTF-8. {error}"
+                    f"{self._name}: a row is ragged, and the text is not UTF-8. Name "
+                    "its encoding with --encoding."
                 ) from error
             if not re.search("Empty CSV|Could not skip", str(error)):
                 raise

@@ -53,7 +53,9 @@ def meaning(spelling: Any, mark: str = POINT, is_key: bool = False) -> Label:
         return spelling
     text = plain = "" if spelling is None else unicodedata.normalize("NFC", str(spelling).strip())
     if not is_key and not text.replace(".", "").isalnum():
-        for pattern, replacement in TYPESET[: 3 if re.search(f"[.,]|{UNIT}", text) else 2]:
+        for pattern, replacement in TYPESET[
+            : None if re.search(f"[.,]|{UNIT}", text) else -1
+        ]:  # (1) is a name
             plain = re.sub(pattern, replacement, plain)
     pattern = rf"-?[0-9]+(?:[{mark}]0+)?$" if is_key else PATTERNS[mark]
     if (

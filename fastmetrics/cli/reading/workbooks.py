@@ -1,8 +1,8 @@
 """Turns a workbook's sheet into delimited text, so that titles and blanks follow the same rules."""
 
 import csv
-import itertools
 from pathlib import Path
+from typing import Any
 
 from fastmetrics.cli.reading.dialects import HEADER_LINES
 from fastmetrics.cli.reading.headers import Wanted
@@ -16,14 +16,29 @@ def _spelled(cell: object) -> object:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
+def _rows(book: Any, name: str) -> list[list[Any]]:
+    """A cell that is merged over several rows holds for them all."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in OpenDocument
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
 def sheet_as_text(file: Input, wanted: Wanted, sheet: str | None, option: str) -> Unpacked:
     """Of the sheet named; or else of the one that has the columns."""
     require_extra("report", "python_calamine")
     from python_calamine import CalamineError, CalamineWorkbook
 
     def hits(name: str) -> int:
-        own = book.get_sheet_by_name(name)
-        rows = itertools.islice(own.iter_rows(), HEADER_LINES) if own.height else ()
+        rows = _rows(book, name)[:HEADER_LINES]
         return max((wanted.hits([str(_spelled(c)) for c in row])[0] for row in rows), default=-1)
 
     try:
@@ -39,9 +54,8 @@ def sheet_as_text(file: Input, wanted: Wanted, sheet: str | None, option: str) -
                         f"{file.name} has these columns in the sheets {names}. Choose "
                         f"one with {option}."
                     )
-            chosen = book.get_sheet_by_name(names[0] if sheet is None else sheet)
+            rows = _rows(book, names[0] if sheet is None else sheet)
             with file.new_file("w", "utf-8") as copy:
-                rows = chosen.iter_rows() if chosen.height else ()
                 csv.writer(copy, delimiter="\t").writerows(map(_spelled, row) for row in rows)
     except CalamineError as error:
         raise FileError(f"{file.name} is not a workbook that can be read: {error}") from error

@@ -14,6 +14,7 @@ import fastmetrics as fm
 from fastmetrics.cli.command import main
 from fastmetrics.cli.reading import database
 from tests.cases import assert_close, make
+from tests.cli.conftest import without_files, write
 from tests.test_per_key import searches
 
 Y, A = make("probabilities", 240)
@@ -32,27 +33,13 @@ OPTIONS = "--truth y --pred a,b --by segment --cluster user --weight w"
 OPTIONS += " --metrics roc_auc,f1 --resamples 50"
 
 
-def without_files(report):
-    assert sum(report["method"].pop("files").values()) >= report["method"]["rows"]
-    return report
-
-
 @pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
-    """Saves a file, runs the command on it, and gives the JSON report or else the message."""
-    monkeypatch.chdir(tmp_path)
-
+def run(command):
     def report(content, options=OPTIONS, name="p.csv", fails=False):
-        if isinstance(content, pd.DataFrame):
-            content = content.to_csv(index=False)
         if content is not None:
-            (tmp_path / name).write_bytes(
-                content if isinstance(content, bytes) else content.encode()
-            )
-        status = main(["report", name, "--format", "json", *options.split()])
-        out, errors = capsys.readouterr()
-        assert (status, errors.count("\n"), bool(out) and fails) == (fails, fails, False), errors
-        return errors if fails else out and without_files(json.loads(out))
+            write(name, content)
+        found = command(["report", name, *options.split()], fails)
+        return found if fails else found and without_files(found)
 
     return report
 
@@ -329,7 +316,7 @@ def test_parquet_columns_that_differ_in_case_and_nested_ones(run, tmp_path):
     assert values(
         run(None, "--truth y --pred P,p --metrics accuracy --resamples 0", "p.parquet")
     ) == [0, 1]
-    assert "lists or objects" in run(None, "--truth y --pred q", "p.parquet", fails=True)
+    assert "lists or objects" in run(None, "--truth q --pred p", "p.parquet", fails=True)
     assert "lists or objects" in run(FRAME.to_json(), name="p.json", fails=True)
 
 
