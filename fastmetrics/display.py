@@ -1,6 +1,7 @@
 """The one model of a table as it is shown, for results, leaderboards and reports alike."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +10,13 @@ import numpy as np
 BEST, TIED, THIN = "best", "tied", "thin"
 SIGNS = {BEST: "*", TIED: "=", THIN: "!"}  # in plain text
 Record = dict[str, Any]
+# Controls, line breaks, marks that turn the direction of text, and halves of characters.
+_ACTED_ON = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: Any) -> str:
     """`text` on one line, with nothing that a terminal would act on."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    return _ACTED_ON.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def format_number(value: float) -> str:

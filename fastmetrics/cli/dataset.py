@@ -11,11 +11,11 @@ import numpy as np
 from fastmetrics.cli.layout import ids_of, require_joined, require_parts
 from fastmetrics.cli.models import is_near_one, shown
 from fastmetrics.cli.reading.headers import BY, CLUSTER, ID, PER, PRED, TIME, TRUTH, WEIGHT, Key
-from fastmetrics.cli.reading.joins import Join, Piece
+from fastmetrics.cli.reading.joins import ORDER, Join, Piece
 from fastmetrics.cli.reading.numbers import PERCENT
 from fastmetrics.cli.reading.sides import TRUTH_SIDE, Sides
 from fastmetrics.cli.reading.sources import Batch
-from fastmetrics.cli.reading.survey import Columns, Survey, refuse_missing
+from fastmetrics.cli.reading.survey import Columns, Survey, ahead, refuse_missing
 from fastmetrics.cli.reading.vocabulary import Vocabulary, meaning
 from fastmetrics.cli.task import Task, note_on_lookalikes
 
@@ -118,14 +118,17 @@ class Dataset:
     def _pieces(self, batches: Iterable[Batch]) -> Iterator[Piece]:
         seen: collections.Counter[str] = collections.Counter()
         for batch in batches:
-            yield Piece(
-                batch.side, ids_of(batch, self._survey, seen[batch.side]), *self._typed(batch)
-            )
+            ids = ids_of(batch, self._survey, seen[batch.side])
+            yield Piece(batch.side, ids, *self._typed(batch), seen[batch.side])
             seen[batch.side] += len(batch.rows)
 
     def _read(self) -> Iterator[Columns]:
         self._blanks.clear()
-        self.dropped, batches, left_out = 0, self._survey.batches(last_time=True), []
+        self.dropped, batches, left_out = (
+            0,
+            self._survey.batches(last_time=self._is_joined or not self.is_streamed),
+            [],
+        )
         if self._is_joined:
             heads = self._survey.heads
             join = Join(
@@ -133,7 +136,7 @@ class Dataset:
             )
             yield from join.run(self._pieces(batches), self._scratch)
             self.dropped, left_out = join.dropped, require_joined(join, self._survey, self._options)
-        for columns, lacking in map(self._typed, batches):
+        for columns, lacking in ahead(map(self._typed, batches)):
             self.dropped += 0 if lacking is None else int(lacking.sum())
             yield (
                 columns if lacking is None else {key: own[~lacking] for key, own in columns.items()}
@@ -233,6 +236,7 @@ class Dataset:
         if self._is_joined and self._spool is None:
             self._spool = []
             for columns in self._checked_parts():
+                del columns[ORDER]
                 self._spool.append(self._scratch / f"joined{len(self._spool)}.npy")
                 self._spooled = list(columns)
                 with self._spool[-1].open("wb") as file:
@@ -245,7 +249,14 @@ class Dataset:
                 yield self._rows({key: np.load(file) for key in self._spooled})
 
     def whole(self) -> Rows:
+        """In the first file's order, so that a join does not change what a seed draws."""
         parts = list(self._checked_parts())
-        return self._rows(
-            {key: np.concatenate([own.pop(key) for own in parts]) for key in list(parts[0])}
-        )
+        columns = {key: np.concatenate([own.pop(key) for own in parts]) for key in list(parts[0])}
+        places = columns.pop(ORDER, None)
+        if places is not None and (places[1:] < places[:-1]).any():
+            if self.dropped:
+                places = np.bincount(places).cumsum()[places] - 1
+            for key, own in columns.items():
+                columns[key] = np.empty_like(own)
+                columns[key][places] = own
+        return self._rows(columns)

@@ -176,8 +176,8 @@ class Entries(NamedTuple):
         if "item" not in factors or by_fold:
             if "item" in factors:  # each fold has its own items
                 folded, joint = subdivided(factors["run"].groups, factors["item"].groups)
-                width, items = len(factors["item"].keys), factors["item"].keys
-                paired = Factor([items[at % width] for at in joint.tolist()], folded.codes)
+                width, names = len(factors["item"].keys), factors["item"].keys
+                paired = Factor([names[at % width] for at in joint.tolist()], folded.codes)
                 self._replace(factors=factors | {"item": paired}).require_crossed("item")
             return Scores(
                 (np.bincount(fits.codes, self.values) / fits.sizes)[:, None], owners, None

@@ -249,7 +249,7 @@ def leaderboard(
     if len(parts) > 1:
         board = _over_datasets(parts, question, metric)
     else:
-        found = _findings(*parts.values(), question, True)  # type: ignore[call-arg]
+        found = _findings(next(iter(parts.values())), question, True)
         board = _board(found, question, metric, search.notes if search else [])
     if search is not None:
         board.add_field("params", search.parameters)

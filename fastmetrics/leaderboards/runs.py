@@ -47,7 +47,7 @@ def t_differences(
     by_t = 2 * special.stdtr(spread.freedom, -abs(leads) / np.where(is_flat, 1.0, errors))
     by_t, floors = np.where(is_flat, 1.0 * is_zero, by_t), floors * (is_flat & ~is_zero)
     half = np.where(is_flat, math.nan, spread.half_width(level))
-    notes, none = np.where(floors > 0, np.array(_STEADY, object), None), np.zeros(len(leads), int)
+    notes, none = np.array([None, _STEADY])[1 * (floors > 0)], np.zeros(len(leads), int)
     pvalues = np.maximum(by_t, floors)
     return Differences(
         leads, leads - half, leads + half, errors, none, notes, pvalues, floors, by_t
@@ -79,7 +79,8 @@ def _found(
         "n": np.array([len(each) for each in by_run]),
     }
     merits = question.direction * means
-    return Findings(fields, merits, *judge([Contest(merits, differences, family)], question.pairs))
+    (verdict,) = judge([Contest(merits, differences, family)], question.pairs)
+    return Findings(fields, merits, verdict)
 
 
 def _counted(sizes: Array, noun: str) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastmetrics.cli.reading import database
+from fastmetrics.cli.reading import database, survey
 from tests.cli.conftest import without_files, write
 
 RNG = np.random.default_rng(0)
@@ -28,6 +28,7 @@ def shuffled(frame):
 @pytest.fixture(params=[7, 10**6])
 def _any_batches(request, monkeypatch):
     monkeypatch.setattr(database, "BATCH_ROWS", request.param)
+    monkeypatch.setattr(survey, "KEPT_BYTES", request.param)
 
 
 @pytest.mark.usefixtures("_any_batches")
@@ -35,15 +36,18 @@ def _any_batches(request, monkeypatch):
 @pytest.mark.parametrize("ids", ["id", "name", "high,low"])
 def test_every_shape_gives_the_wide_files_report(report, resamples, ids):
     wide = WIDE.assign(name=[f"r{i:03}" for i in WIDE.id], high=WIDE.id // 50, low=WIDE.id % 50)
+    wide = shuffled(wide)
     keys, line = ids.split(","), f"{USUAL} --resamples {resamples}"
     write("wide.csv", wide)
-    shuffled(wide.drop(columns=["a", "b", "w"])).to_parquet("truth.parquet")
+    wide.drop(columns=["a", "b", "w"]).to_parquet("truth.parquet")
     write("both.csv", shuffled(wide[[*keys, "a", "b", "w"]]))
     each = {m: wide.drop(columns=["a", "b"]).assign(p=wide[m]) for m in "ab"}
     for model, rows in each.items():
         write(f"ordered/{model}.csv", rows)
-        write(f"runs/{model}/out.csv", shuffled(rows.astype({"id": float})))
-    write("long.csv", pd.concat(shuffled(rows).assign(m=m) for m, rows in each.items()))
+        write(
+            f"runs/{model}/out.csv", shuffled(rows.astype({"id": float})) if model == "b" else rows
+        )
+    write("long.csv", pd.concat([each["a"].assign(m="a"), shuffled(each["b"]).assign(m="b")]))
     expected = without_files(report(f"wide.csv --pred a,b {line}"))
     for shape in (
         f"both.csv --truth-file truth.parquet --id {ids} --pred a,b",
@@ -72,7 +76,7 @@ def test_faults_of_ids_come_with_counts_and_examples(report, refusal):
     assert "mine.csv repeats 2 ids: 9, 12." in refusal(f"{line} --missing drop")
     assert "--files models" in refusal(f"mine.csv --id id --pred a {USUAL}")
     write("mine.csv", WIDE.assign(id=WIDE.id.map("{:03}".format)))
-    assert "'003'" in refusal(line)
+    assert "mine.csv has 34 ids that the truth lacks: '0" in refusal(line)
     write("mine.csv", WIDE.assign(id=WIDE.id.where(WIDE.id != 6)))
     assert "row 3: the value is missing" in refusal(line)
 
@@ -120,3 +124,12 @@ def test_dropping_rows_that_lack_a_value(report, refusal, resamples):
         ]
     write("holes.csv", holes[:4])
     assert "no row has every value" in refusal(f"holes.csv {line} --missing drop")
+
+
+def test_a_join_works_past_memory(scores, monkeypatch):
+    monkeypatch.setattr(database, "MEMORY", "70MB")  # the sides' rows take 96 MB
+    ids = np.arange(2_000_000)
+    pd.DataFrame({"id": ids, "y": ids / 2}).to_parquet("truth.parquet")
+    shuffled(pd.DataFrame({"id": ids, "p": ids / 2 + 1})).to_parquet("mine.parquet")
+    line = "mine.parquet --truth-file truth.parquet --id id --truth y --pred p --metrics max_error"
+    assert scores(line) == {"p": 1}

@@ -45,6 +45,7 @@ _FOREIGN = {
     b"\x04\x22\x4d\x18": "an LZ4 archive",
     b"version https://git-lfs": "a Git LFS pointer to a file that was not fetched",
 } | {bytes([0x80, protocol]): "a Python pickle" for protocol in range(2, 6)}
+_FOREIGN_INSIDE = {(257, b"ustar"): "a tar archive", (8, b"DUCK@"): "a DuckDB database"}
 _INSIDE_ARCHIVES = {".npy": "a NumPy archive", ".pkl": "a PyTorch file"}
 DAMAGE = OSError, EOFError, pa.ArrowException, lzma.LZMAError, zlib.error, zipfile.BadZipFile
 
@@ -105,18 +106,15 @@ def unpack(file: Input, depth: int = 0) -> Unpacked:
     if start.startswith(b"PK\x03\x04"):
         return _unzipped(file, depth)
     for magic in filter(start.startswith, _COPIED):
-        with _COPIED[magic](file.path) as stream:  # type: ignore[operator]
+        with _COPIED[magic](file.path) as stream:
             return unpack(file.copied(stream), depth + 1)
     for magic in filter(start.startswith, _STREAMED):
         found = found._replace(compression=_STREAMED[magic])
     start = found.start() if found.compression else start
     for magic in filter(start.startswith, _FOREIGN):
         raise _foreign(file, _FOREIGN[magic])
-    for magic, what in (
-        (start[257:262] == b"ustar", "a tar archive"),
-        (start[8:13] == b"DUCK@", "a DuckDB database"),
-    ):
-        if magic:
+    for (offset, magic), what in _FOREIGN_INSIDE.items():
+        if start.startswith(magic, offset):
             raise _foreign(file, what)
     if found.compression and start.startswith((*_CONTAINERS, *_STREAMED, b"PK\x03\x04")):
         with found.open() as stream:

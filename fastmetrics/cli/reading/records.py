@@ -58,6 +58,12 @@ class Records:
             raise FileError(f"{file.input.name} does not start with rows of valid JSON. {_ROWS}")
         if len(records) == 1 and not self._is_array and _holds_a_table(records[0]):
             raise FileError(f"{file.input.name} is one object, of lists or objects. {_ROWS}")
+        is_one_a_line = all(
+            line.rstrip().endswith("}") for line in text.split("\n", 9)[:-1] if line.strip()
+        )
+        self._format = (
+            "array" if self._is_array else "newline_delimited" if is_one_a_line else "unstructured"
+        )
         self._paths = list(dict.fromkeys(path for record in records for path in _paths(record)))
         self.columns = [".".join(path) for path in self._paths]
 
@@ -74,7 +80,7 @@ class Records:
         return (
             f"SELECT {', '.join(fields)} FROM read_json("
             f"{literal(glob.escape(str(self._file.input.path.resolve())))}, columns = {{{types}}}, "
-            f"format = '{'array' if self._is_array else 'unstructured'}', "
+            f"format = '{self._format}', "
             "hive_partitioning = false, "
             f"compression = '{self._file.compression or 'none'}')"
         )

@@ -2,6 +2,8 @@
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +16,19 @@ from fastmetrics.cli.reading.vocabulary import Spellings, Vocabulary
 from fastmetrics.progress import progress
 
 HEAD_ROWS = 10_000
+KEPT_BYTES = 1 << 27  # a stream this small is not read again
 Columns = dict[Key, np.ndarray]
+_T = TypeVar("_T")
+
+
+def ahead(items: Iterable[_T]) -> Iterator[_T]:
+    """Makes each item on another thread, while the one before is used."""
+    with ThreadPoolExecutor(1) as thread:
+        own = iter(items)
+        coming = thread.submit(next, own, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, own, None)
+            yield item
 
 
 class Survey:
@@ -27,13 +41,14 @@ class Survey:
         decimal: str | None,
         keep: bool,
     ) -> None:
-        self._batches, self._kept = batches, collections.deque[Batch]() if keep else None
+        self._batches, size = batches, 0
+        self._kept: collections.deque[Batch] | None = collections.deque()
         self.marks, self.rows = DecimalMarks(decimal), 0
         self.heads: dict[str, Batch] = {}  # the first rows of each side
         self.text_ids: set[Key] = set()  # those that are not all whole numbers
         spellings: dict[Key, Spellings] = {}
         with progress(None, "rows") as advance:
-            for batch in batches():
+            for batch in ahead(batches()):
                 self._require_same_columns(batch)
                 for key, array in batch.columns.items():
                     if key.role == ID:
@@ -43,8 +58,11 @@ class Survey:
                     self.marks.observe(batch, key)
                     if (own := is_key(key)) is not None:
                         spellings.setdefault(key, Spellings(own)).observe(batch.source, array)
-                if self._kept is not None:
+                size += sum(array.nbytes for array in batch.columns.values())
+                if self._kept is not None and (keep or size < KEPT_BYTES):
                     self._kept.append(batch)
+                else:
+                    self._kept = None
                 self.rows += len(batch.rows)
                 advance(len(batch.rows))
         self.labels = {key: own.labels(key, self.marks) for key, own in spellings.items()}
@@ -62,7 +80,7 @@ class Survey:
 
     def batches(self, last_time: bool = False) -> Iterator[Batch]:
         if self._kept is None or not last_time:
-            yield from self._batches() if self._kept is None else self._kept
+            yield from ahead(self._batches()) if self._kept is None else self._kept
         while last_time and self._kept:
             yield self._kept.popleft()
 

@@ -138,12 +138,13 @@ class Vocabulary:
         found, self._is_key = set(labels), is_key
         words = {each for each in found if isinstance(each, str)}
         unsure = {word for word in words if word.casefold() in MISSING}
-        numbers, known = found - words, {word.casefold() for word in words - unsure}
+        numbers = {each for each in found if isinstance(each, int)}
+        known = {word.casefold() for word in words - unsure}
         is_pair = not known & {"t", "f", "y", "n"} or known in ({"t", "f"}, {"y", "n"})
         self._is_boolean = not is_key and is_pair and numbers | known <= {0, 1, *_TRUTH_VALUES}
         self.is_numeric = self._is_boolean or (
             not known and max(map(abs, numbers), default=0) < 2**63
-        )  # type: ignore[arg-type]
+        )
         if literal and not blanks and unsure - {""}:
             self.is_numeric = self._is_boolean = False
         never = {""} if literal else {"", *_NEVER_LABELS}
