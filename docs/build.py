@@ -1,4 +1,4 @@
-"""Writes the API reference, the notebooks' outputs and the README's picture."""
+"""Writes the reference pages, the outputs of examples and notebooks, and a report's picture."""
 
 import contextlib
 import inspect
@@ -11,6 +11,15 @@ from typing import Any
 import fastmetrics as fm
 from docs.examples import with_outputs
 from fastmetrics.evaluation.evaluate import SHARED_PARAMETERS
+from fastmetrics.metrics.definition import (
+    ANY,
+    HIGHER,
+    LOWER,
+    METRIC_NAMES,
+    METRICS,
+    SHORT_NAMES,
+    Metric,
+)
 from fastmetrics.metrics.glossary import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
@@ -112,6 +121,50 @@ def api_reference() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def _bound(value: float) -> str:
+    return f"{value:g}".replace("inf", "∞").replace("-", "−")
+
+
+def _metric_row(name: str, entry: Metric) -> str:
+    known = {**METRIC_NAMES, **SHORT_NAMES}
+    names = [key for key, (own, _) in known.items() if own is entry and key != name]
+    needed = inspect.signature(entry.function).parameters.values()
+    plan = entry.plan(
+        **{p.name: 1 for p in needed if p.kind == p.KEYWORD_ONLY and p.default is p.empty}
+    )
+    cells = (
+        f"[`{name}`](api.md#{name})",
+        ", ".join(f"`{each}`" for each in names),
+        f"`{entry.cut}`" if entry.cut else "",
+        entry.takes.name,
+        {HIGHER: "higher", LOWER: "lower"}.get(entry.better, ""),
+        "" if entry.range == ANY else " to ".join(map(_bound, entry.range)),
+        "yes" if all(state.runs_on_devices for state in plan.states) else "",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def metric_table() -> str:
+    entries = sorted(
+        METRICS.items(), key=lambda each: (each[1].takes.kind, each[1].takes.name, each[0])
+    )
+    rows = "\n".join(_metric_row(*each) for each in entries)
+    return f"""# All metrics
+
+Written by `make docs` from the definitions. Each is a function, and its names work wherever a
+metric is asked for. `@` after a name sets its cut, as in `"ndcg@10"`. A blank direction marks a
+table, a curve or a value with no better side. The last column is for default options; see
+[GPUs](gpu.md).
+
+| function | other names | `@` sets | input | better | range | on a GPU |
+| --- | --- | --- | --- | --- | --- | --- |
+{rows}
+"""
+
+
+GENERATED = {ROOT / "docs/api.md": api_reference, ROOT / "docs/metrics.md": metric_table}
+
+
 def refresh(pages: list[Path]) -> None:
     for page in pages:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -142,7 +195,8 @@ if __name__ == "__main__":
     refresh([*WITH_EXAMPLES, LOOPS])
     import nbformat
 
-    (ROOT / "docs/api.md").write_text(api_reference(), "utf-8")
+    for path, text in GENERATED.items():
+        path.write_text(text(), "utf-8")
     for path in sorted(ROOT.glob("notebooks/*.ipynb")):
         nbformat.write(executed(path), path)
     _photograph(ROOT / "build/report.html", ROOT / "docs/report.png")

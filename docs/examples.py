@@ -1,15 +1,21 @@
-"""Runs a page's examples, and writes under each what it prints and draws."""
+"""Runs a page's examples and commands, and writes under each what it prints and draws."""
 
 import contextlib
 import io
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib import pyplot
 
-_EXAMPLE = re.compile(r"(?s)```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[\]\([^)]*\)\n)*")
+from fastmetrics.cli.command import main
+
+_EXAMPLE = re.compile(
+    r"(?s)```(python|sh(?=\nfastmetrics ))\n(.*?)```\n"
+    r"(?:\n```text\n.*?```\n)?(?:\n!\[\]\([^)]*\)\n)*"
+)
 
 
 def with_outputs(page: Path, names: dict[str, Any] | None = None, draw: bool = False) -> str:
@@ -18,10 +24,15 @@ def with_outputs(page: Path, names: dict[str, Any] | None = None, draw: bool = F
     names, figures = {} if names is None else names, []
 
     def run(example: re.Match[str]) -> str:
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
-            exec(compile(example[1], page.name, "exec"), names)
-        output = "".join(f"{line.rstrip()}\n" for line in printed.getvalue().splitlines())
-        text = f"```python\n{example[1]}```\n" + f"\n```text\n{output}```\n" * bool(output)
+        printed = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+        with contextlib.redirect_stdout(printed):
+            if example[1] == "python":
+                exec(compile(example[2], page.name, "exec"), names)
+            elif main(shlex.split(example[2].replace("\\\n", ""))[1:]):
+                raise RuntimeError(f"{page.name}: this command failed: {example[2]}")
+        lines = printed.buffer.getvalue().decode().splitlines()
+        output = "".join(f"{line.rstrip()}\n" for line in lines)
+        text = f"```{example[1]}\n{example[2]}```\n" + f"\n```text\n{output}```\n" * bool(output)
         for number in pyplot.get_fignums():
             figures.append(f"figures/{page.stem}-{len(figures) + 1}.png")
             text += f"\n![]({figures[-1]})\n"

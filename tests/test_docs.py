@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from docs.build import LOOPS, PAGES, ROOT, WITH_EXAMPLES, api_reference, executed
+from docs.build import GENERATED, LOOPS, PAGES, ROOT, WITH_EXAMPLES, executed
 from docs.examples import with_outputs
 
 
@@ -15,6 +15,9 @@ def test_training_loops(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     assert with_outputs(LOOPS, names) == LOOPS.read_text("utf-8"), "run `make docs`"
+    assert (
+        abs(names["found"]["eval_perplexity"] - names["gpt"](**names["inputs"]).loss.exp()) < 1e-3
+    )
     saved = names["torch"].load("run.ckpt", weights_only=True)["scores"]
     assert saved["rows"] == 16 * 14 * 16
     resumed = names["Segmenter"].load_from_checkpoint("run.ckpt").scores
@@ -30,16 +33,22 @@ def test_examples_give_the_output_shown(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+        assert anchor in (
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+        ), path
 
 
-def test_the_api_reference_is_current():
-    assert (ROOT / "docs/api.md").read_text("utf-8") == api_reference(), "run `make docs`"
+@pytest.mark.parametrize("page", GENERATED, ids=lambda page: page.name)
+def test_generated_pages_are_current(page):
+    assert page.read_text("utf-8") == GENERATED[page](), "run `make docs`"
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("name", ["classification", "regression", "scale"])
+@pytest.mark.parametrize("name", ["benchmark", "classification", "regression", "scale"])
 def test_notebook(name):
     cells = [
         cell

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import re
+import textwrap
 from collections.abc import Callable
 from importlib import resources
 from typing import Any
@@ -16,7 +17,7 @@ from fastmetrics.display import BEST, THIN, TIED, Cell, Record, printable
 from fastmetrics.errors import require_extra
 from fastmetrics.report.content import Document
 
-_TERMINAL_WIDTH, _PAGE_WIDTH, _PAGE_ROWS = 100, 92, 40  # in characters
+_TERMINAL_WIDTH, _PAGE_WIDTH, _PAGE_ROWS = 100, 104, 40  # in characters
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -35,7 +36,8 @@ def terminal(document: Document) -> str:
     blocks = []
     for table in document.tables:
         grids = "\n\n".join(part.grid() for part in table.in_parts(_TERMINAL_WIDTH))
-        blocks.append("\n".join([table.title, "-" * len(table.title), grids, *table.footnotes()]))
+        notes = (textwrap.fill(each, _TERMINAL_WIDTH, break_on_hyphens=False) for each in table.footnotes())
+        blocks.append("\n".join([table.title, "-" * len(table.title), grids, *notes]))
     return "\n\n".join(blocks) + "\n"
 
 
