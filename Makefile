@@ -3,8 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,bad_input bias_variance bins bootstrap \
-	fast_paths logits_and_shapes staging switches values))
+KERNEL_TESTS := $(addprefix tests/,engines/test_fast_paths.py engines/test_switches.py \
+	evaluation/test_per_key.py inference/test_bias_variance.py inference/test_bootstrap.py \
+	inference/test_large_samples.py inputs/test_logits_and_shapes.py inputs/test_staging.py \
+	metrics/test_bad_input.py metrics/test_values.py states)
 
 .PHONY: demo test test-bounds lint bench bench-gpu simulate docs
 

@@ -41,6 +41,7 @@ SECTIONS = {
         "metrics.curves",
         "metrics.calibration",
         "metrics.probabilities",
+        "metrics.places",
         "tuning.sweep",
     ),
     "Rankings within rows": ("metrics.lists", "metrics.retrieval"),

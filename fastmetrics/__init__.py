@@ -14,7 +14,12 @@ from fastmetrics.metrics.agreement import (
     matthews_corrcoef,
     zero_one_loss,
 )
-from fastmetrics.metrics.calibration import calibration_ratio, gains_table, mean_prediction
+from fastmetrics.metrics.calibration import (
+    calibration_error,
+    calibration_ratio,
+    gains_table,
+    mean_prediction,
+)
 from fastmetrics.metrics.confusion import (
     binary_counts,
     confusion_matrix,
@@ -54,16 +59,14 @@ from fastmetrics.metrics.lists import (
     label_ranking_loss,
     ndcg_score,
 )
+from fastmetrics.metrics.places import hinge_loss, top_k_accuracy_score
 from fastmetrics.metrics.probabilities import (
     brier_score_loss,
-    calibration_error,
     d2_brier_score,
     d2_log_loss_score,
-    hinge_loss,
     log_loss,
     normalized_entropy,
     perplexity,
-    top_k_accuracy_score,
 )
 from fastmetrics.metrics.ranking import average_precision_score, roc_auc_score
 from fastmetrics.metrics.rates import (

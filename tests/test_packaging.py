@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from docs.build import ROOT
-from tests.test_runtime import run
+from tests.engines.test_runtime import run
 
 pytestmark = pytest.mark.processes
 PIP = [sys.executable, "-m", "pip", "--quiet"]

@@ -18,7 +18,7 @@ from fastmetrics.inputs.classes import as_array
 from fastmetrics.inputs.reading import Settings
 from fastmetrics.inputs.surveys import joined
 from fastmetrics.inputs.tables import Truth
-from fastmetrics.metrics.probabilities import calibration_error
+from fastmetrics.metrics.calibration import calibration_error
 from fastmetrics.progress import progress
 from fastmetrics.report.content import Report
 

@@ -14,15 +14,7 @@ from fastmetrics.evaluation.names import look_up
 from fastmetrics.inputs.positives import TablesPositive, default_positive
 from fastmetrics.inputs.reading import LABEL, LOGIT, SCORE, VALUE, Settings
 from fastmetrics.inputs.staging import Needs
-from fastmetrics.metrics.definition import (
-    ANY,
-    LISTS,
-    METRICS,
-    NEITHER,
-    VALUES,
-    Metric,
-    Plan,
-)
+from fastmetrics.metrics.definition import ANY, LISTS, METRICS, NEITHER, VALUES, Metric, Plan
 from fastmetrics.metrics.own import OwnFunction, OwnMetric
 from fastmetrics.states.calls import Called
 from fastmetrics.states.state import State

@@ -29,7 +29,7 @@ class LinearRounds:
         targets, intercept = y.reshape(len(y), -1).astype(np.float64), int(model.fit_intercept)
         self.weights, self.shape = weights, (len(test), *y.shape[1:])
         # LinearRegression drops singular values below `tol` times the largest. Stay well clear.
-        tol = model.tol if type(model) is LinearRegression else 0.0
+        tol = getattr(model, "tol", 1e-6) if type(model) is LinearRegression else 0.0
         self.max_condition = 0.01 / max(tol, 1e-150) ** 2
         if intercept and (tol >= 1e-10 or type(model) is Ridge):
             informative = (train != 1).any(axis=0)  # a column of ones gets no weight in a refit

@@ -19,14 +19,7 @@ from fastmetrics.engines.cpu.kernels.copies import (
     WHOLE_BETWEEN,
     copy_allowed,
 )
-from fastmetrics.engines.cpu.rows import (
-    INT32,
-    INT64,
-    SPAN_CELLS,
-    float_dtype,
-    label_dtype,
-    plain,
-)
+from fastmetrics.engines.cpu.rows import INT32, INT64, SPAN_CELLS, float_dtype, label_dtype, plain
 from fastmetrics.engines.cpu.scans import Scan, empty_outputs, scan_kernel
 from fastmetrics.inputs.arrays import has_fractions
 from fastmetrics.inputs.containers import host_array

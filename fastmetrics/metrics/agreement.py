@@ -7,24 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Array, Values
-from fastmetrics.inputs.arrays import (
-    net_weight,
-)
+from fastmetrics.inputs.arrays import net_weight
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.devices import also_on_devices
-from fastmetrics.inputs.options import (
-    check_choice,
-    check_flag,
-    is_number,
-    refuse_option,
-)
+from fastmetrics.inputs.options import check_choice, check_flag, is_number, refuse_option
 from fastmetrics.inputs.positives import own_label, require_binary
-from fastmetrics.metrics.arithmetic import (
-    choose,
-    divide,
-    total,
-    weighted_mean,
-)
+from fastmetrics.metrics.arithmetic import choose, divide, total, weighted_mean
 from fastmetrics.metrics.confusion import SINGLE_CLASS, table_of
 from fastmetrics.metrics.definition import (
     ANY,

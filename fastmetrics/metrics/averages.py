@@ -9,11 +9,7 @@ from fastmetrics.basics import Values
 from fastmetrics.errors import warn
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import to_label_list
-from fastmetrics.inputs.options import (
-    check_choice,
-    is_number,
-    refuse_option,
-)
+from fastmetrics.inputs.options import check_choice, is_number, refuse_option
 from fastmetrics.inputs.positives import own_label
 from fastmetrics.metrics.arithmetic import (
     anywhere,
@@ -23,16 +19,11 @@ from fastmetrics.metrics.arithmetic import (
     row_values,
 )
 from fastmetrics.metrics.confusion import counts_by_row
-from fastmetrics.metrics.definition import (
-    Plan,
-)
+from fastmetrics.metrics.definition import Plan
 from fastmetrics.policy import in_table, leave_out, name_classes, undefined
 from fastmetrics.states.counts import ClassCounts
 from fastmetrics.states.margins import Margins
-from fastmetrics.states.sums import (
-    Summands,
-    Sums,
-)
+from fastmetrics.states.sums import Summands, Sums
 
 AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
 _TO_AVERAGE = 'Set average to "macro", "micro", "weighted" or None.'

@@ -11,14 +11,27 @@ from fastmetrics.display import align, format_number
 from fastmetrics.engines import terms
 from fastmetrics.engines.terms import Bounds, Loss
 from fastmetrics.inputs import positives
-from fastmetrics.inputs.batch import Batch, Scoring
-from fastmetrics.inputs.options import check_integer
+from fastmetrics.inputs.arrays import net_weight
+from fastmetrics.inputs.batch import POSITIVE_ONLY, Batch, Scoring
+from fastmetrics.inputs.options import check_choice, check_integer
 from fastmetrics.inputs.positives import own_label
-from fastmetrics.metrics.definition import FORECASTS, NEITHER, SCORES, Plan, cached_plan, metric
-from fastmetrics.metrics.outputs import mean_loss, ratio_of_sums
+from fastmetrics.metrics.arithmetic import total
+from fastmetrics.metrics.definition import (
+    FORECASTS,
+    LOWER,
+    NEITHER,
+    PROBABILITIES,
+    SCORES,
+    UNIT,
+    Plan,
+    cached_plan,
+    metric,
+)
+from fastmetrics.metrics.glossary import OF_A_VECTOR, OF_COLUMNS
+from fastmetrics.metrics.outputs import PROBABILITY_NAMES, mean_loss, ratio_of_sums
 from fastmetrics.metrics.ranking import SCORE_NAMES
 from fastmetrics.states import equal_bins
-from fastmetrics.states.calibration import MAX_BINS
+from fastmetrics.states.calibration import MAX_BINS, BinnedGaps
 from fastmetrics.states.equal_bins import EqualBins
 from fastmetrics.states.forecasts import forecasts
 from fastmetrics.states.sums import Summands, Sums, Totals
@@ -166,3 +179,76 @@ def gains_table(
       2     2          0  0.0000      0.2000  0.0000  1.0000  0.0000
     """
     return _gains_table(n_bins, pos_label).run(y_true, y_score, sample_weight)
+
+
+def _calibration_error(bins: Array) -> Values:
+    weight = net_weight(total(bins[..., 1]), total(abs(bins[..., 1])))
+    return total(abs(bins[..., 0])) / weight
+
+
+def _noise_in_bins(resampled: Array, whole: Array) -> Values:
+    """A bin whose gap may really be zero adds all its noise, whichever way that goes."""
+    gaps, true_gaps = (bins[..., 0] / total(bins[..., 1])[..., None] for bins in (resampled, whole))
+    noise = gaps - true_gaps
+    is_clear = true_gaps * true_gaps > 9 * np.nanmean(noise * noise, axis=0)
+    return total(np.where(is_clear, np.sign(true_gaps) * noise, abs(noise)))
+
+
+@cached_plan
+def _calibration(n_bins: int, strategy: str, labels: Any, pos_label: Any) -> Plan:
+    check_choice("strategy", strategy, ("uniform", "quantile"))
+    rule = Scoring(
+        positives.named_or_greater,
+        labels,
+        own_label(pos_label),
+        POSITIVE_ONLY,
+        scans=BinnedGaps.scans,
+    )
+    count = check_integer("n_bins", n_bins, 1, MAX_BINS)
+    if strategy == "uniform":
+        return Plan(
+            _calibration_error,
+            BinnedGaps(rule, count),
+            names=PROBABILITY_NAMES,
+            inflation=_noise_in_bins,
+        )
+    return Plan(
+        lambda bins: _calibration_error(equal_bins.gaps(bins)),
+        equal_bins.EqualBins(rule, bins=count, of_forecasts=True),
+        names=PROBABILITY_NAMES,
+        inflation=lambda *both: _noise_in_bins(*map(equal_bins.gaps, both)),
+    )
+
+
+@metric(
+    PROBABILITIES,
+    LOWER,
+    UNIT,
+    **OF_COLUMNS,
+    **OF_A_VECTOR,
+    short={"ece": {}},
+    n_bins="How many; up to 1e6.",
+    strategy='"uniform" for equal parts of [0, 1], each closed above; or "quantile" for bins of '
+    "equal weight, which rare positives need.",
+)
+def calibration_error(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    n_bins: int = 10,
+    strategy: str = "uniform",
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    labels: ArrayLike | None = None,
+) -> float:
+    """The expected calibration error: Σ over bins of share of rows × |frequency - probability|.
+
+    From 0 to 1; lower is better. Two classes are judged by the positive one's probability. More
+    are judged by the highest probability in each row, against how often that class is right.
+
+    Examples
+    --------
+    >>> calibration_error([0, 1, 1, 1], [0.5, 0.5, 0.75, 0.75])
+    0.125
+    """
+    return _calibration(n_bins, strategy, labels, pos_label).run(y_true, y_proba, sample_weight)

@@ -10,22 +10,10 @@ from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import preview, to_label_list
 from fastmetrics.inputs.containers import is_sparse
 from fastmetrics.inputs.devices import also_on_devices
-from fastmetrics.inputs.options import (
-    check_choice,
-    check_flag,
-    check_pos_label,
-)
+from fastmetrics.inputs.options import check_choice, check_flag, check_pos_label
 from fastmetrics.inputs.targets import to_column_list
-from fastmetrics.metrics.arithmetic import (
-    divide,
-)
-from fastmetrics.metrics.definition import (
-    LABELS,
-    NEITHER,
-    Plan,
-    cached_plan,
-    metric,
-)
+from fastmetrics.metrics.arithmetic import divide
+from fastmetrics.metrics.definition import LABELS, NEITHER, Plan, cached_plan, metric
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.policy import caution
 from fastmetrics.states.confusion import ConfusionTable, Table, require_table_fits

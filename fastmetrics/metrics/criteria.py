@@ -13,15 +13,8 @@ from fastmetrics.basics import Values
 from fastmetrics.engines import terms
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.devices import also_on_devices
-from fastmetrics.inputs.options import (
-    check_choice,
-    check_integer,
-    check_number,
-)
-from fastmetrics.metrics.arithmetic import (
-    choose,
-    divide,
-)
+from fastmetrics.inputs.options import check_choice, check_integer, check_number
+from fastmetrics.metrics.arithmetic import choose, divide
 from fastmetrics.metrics.definition import (
     HIGHER,
     LOWER,
@@ -35,11 +28,7 @@ from fastmetrics.metrics.explained import SCATTER, share_explained
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.losses import SQUARED
 from fastmetrics.metrics.outputs import checked_outputs, combine
-from fastmetrics.states.sums import (
-    Sums,
-    Totals,
-    errors_of_one_output,
-)
+from fastmetrics.states.sums import Sums, Totals, errors_of_one_output
 
 _FREQUENCIES: dict[str, Any] = {
     "sample_weight": "How many times each row occurred: m is their sum."

@@ -11,30 +11,16 @@ from numpy.typing import ArrayLike
 from fastmetrics.basics import Array
 from fastmetrics.errors import warn
 from fastmetrics.inputs import positives
-from fastmetrics.inputs.arrays import (
-    count_rows,
-    require_finite,
-    to_vector,
-)
+from fastmetrics.inputs.arrays import count_rows, require_finite, to_vector
 from fastmetrics.inputs.batch import Scoring
-from fastmetrics.inputs.options import (
-    check_flag,
-)
+from fastmetrics.inputs.options import check_flag
 from fastmetrics.inputs.positives import own_label
-from fastmetrics.metrics.definition import (
-    NEITHER,
-    SCORES,
-    Plan,
-    cached_plan,
-    metric,
-)
+from fastmetrics.metrics.definition import NEITHER, SCORES, Plan, cached_plan, metric
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.ranking import NO_POSITIVES, SCORE_NAMES
 from fastmetrics.policy import in_table, undefined
 from fastmetrics.states.ranks import Curve, Folds, Ranks, divided
-from fastmetrics.states.sums import (
-    trapezoids,
-)
+from fastmetrics.states.sums import trapezoids
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Points = tuple[Array, ...]

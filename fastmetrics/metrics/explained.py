@@ -8,14 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Values
 from fastmetrics.engines import terms
-from fastmetrics.inputs.options import (
-    check_flag,
-)
-from fastmetrics.metrics.arithmetic import (
-    anywhere,
-    choose,
-    divide,
-)
+from fastmetrics.inputs.options import check_flag
+from fastmetrics.metrics.arithmetic import anywhere, choose, divide
 from fastmetrics.metrics.definition import (
     FROM_ZERO,
     HIGHER,
@@ -38,12 +32,7 @@ from fastmetrics.metrics.outputs import (
 )
 from fastmetrics.policy import undefined
 from fastmetrics.states.baselines import AbsoluteBesideMean, QuantileLoss, SumsBesideMean
-from fastmetrics.states.sums import (
-    ScaledSquares,
-    Sums,
-    Totals,
-    errors_of_one_output,
-)
+from fastmetrics.states.sums import ScaledSquares, Sums, Totals, errors_of_one_output
 
 SCATTER = ScaledSquares(SQUARED, moments=terms.truth)
 _RESIDUALS = ScaledSquares(SQUARED, moments=terms.residual)

@@ -31,6 +31,12 @@ PARAMETERS = {
     "power": "The Tweedie power: 0 is normal, 1 Poisson, 2 gamma. None lies between 0 and 1.",
     "ignore_ties": "False gives tied items their mean discount; True ranks the later one first.",
 }
+OF_COLUMNS: dict[str, Any] = {
+    "labels": "The class of each column, ascending. Needed when y_true lacks one."
+}
+OF_A_VECTOR: dict[str, Any] = {
+    "pos_label": "The class that a vector of probabilities is for; by default the greater."
+}
 
 
 def documented(**own: str) -> Callable[[_Function], _Function]:

@@ -8,21 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Array, Values
-from fastmetrics.engines.terms import (
-    Statistic,
-    term,
-)
+from fastmetrics.engines.terms import Statistic, term
 from fastmetrics.inputs.batch import Batch
-from fastmetrics.inputs.options import (
-    check_flag,
-    check_integer,
-    check_number,
-    refuse_option,
-)
+from fastmetrics.inputs.options import check_flag, check_integer, check_number, refuse_option
 from fastmetrics.inputs.targets import to_indicator
-from fastmetrics.metrics.arithmetic import (
-    divide,
-)
+from fastmetrics.metrics.arithmetic import divide
 from fastmetrics.metrics.definition import (
     FROM_ZERO,
     HIGHER,
@@ -37,12 +27,7 @@ from fastmetrics.metrics.outputs import mean_loss
 from fastmetrics.metrics.ranking import PRECISIONS, SCORE_NAMES
 from fastmetrics.states.items import OfLists, RankedLists
 from fastmetrics.states.lists import coverage_by_row, folds_by_row, gains_by_row
-from fastmetrics.states.sums import (
-    AS_GIVEN,
-    Summands,
-    Sums,
-    Totals,
-)
+from fastmetrics.states.sums import AS_GIVEN, Summands, Sums, Totals
 
 _RELEVANT: dict[str, Any] = {"y_true": "A matrix of 0 and 1 that marks each row's relevant labels."}
 _GAINS: dict[str, Any] = {
@@ -63,7 +48,9 @@ def _read(batch: Batch, least: int = 2) -> tuple[Array, Array]:
 
 def _mean(by_row: Callable[..., Array], *options: Any) -> Plan:
     """The mean of ``by_row(batch, *options)``."""
-    return Plan(mean_loss, Sums((by_row, *options), _rows), names=SCORE_NAMES)
+    return Plan(
+        mean_loss, Sums((by_row, *options), _rows, runs_on_devices=False), names=SCORE_NAMES
+    )
 
 
 def _rows(batch: Batch, call: tuple[Any, ...]) -> Summands:

@@ -14,11 +14,7 @@ from fastmetrics.engines.terms import (
     sqrt,
     term,
 )
-from fastmetrics.inputs.options import (
-    check_number,
-    is_number,
-    refuse_option,
-)
+from fastmetrics.inputs.options import check_number, is_number, refuse_option
 
 # Within this relative error a deviance cancels badly, and its series takes over.
 _NEAR = 1 / 16

@@ -6,25 +6,14 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.basics import Array, Values
-from fastmetrics.inputs.arrays import (
-    require_finite,
-    to_vector,
-)
-from fastmetrics.inputs.options import (
-    check_choice,
-)
-from fastmetrics.metrics.arithmetic import (
-    choose,
-    divide,
-    total,
-    undefined_where,
-    weighted_mean,
-)
-from fastmetrics.states.sums import (
-    Totals,
-)
+from fastmetrics.inputs.arrays import require_finite, to_vector
+from fastmetrics.inputs.options import check_choice
+from fastmetrics.metrics.arithmetic import choose, divide, total, undefined_where, weighted_mean
+from fastmetrics.states.sums import Totals
 
 UNIFORM, RAW, BY_VARIANCE = "uniform_average", "raw_values", "variance_weighted"
+
+PROBABILITY_NAMES = ("y_true", "y_proba")
 
 
 def checked_outputs(multioutput: Any, by_variance: bool = False) -> str | Array:
@@ -85,3 +74,15 @@ def d2(loss: Values, baseline: Values, rows: Values) -> Values:
     score = 1 - relative_loss(loss, baseline)
     # The two sums round differently, yet predicting the baseline itself should score just 0.
     return combine(unless_single_row(rows, choose(abs(score) < 1e-15, 0.0, score), "D²"))
+
+
+def over_columns(totals: Totals) -> tuple[Values, Values, Values]:
+    """The loss over any columns, the weight and the rows."""
+    if type(totals.loss) is float:
+        return totals.loss, totals.weight, totals.rows
+    return total(totals.loss), totals.weight[..., 0][()], totals.rows[..., 0][()]
+
+
+def mean_of_row_totals(totals: Totals) -> Values:
+    loss, weight, _ = over_columns(totals)
+    return loss / weight

@@ -1,4 +1,4 @@
-"""Metrics on predicted probabilities and decision values."""
+"""Proper scores of probabilities: log loss, the Brier score, and what is made of them."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics.basics import Array, Values
+from fastmetrics.basics import Values
 from fastmetrics.engines.terms import (
     PROBABILITY,
     Loss,
@@ -21,59 +21,40 @@ from fastmetrics.engines.terms import (
 )
 from fastmetrics.errors import InvalidArgumentError, warn
 from fastmetrics.inputs import positives
-from fastmetrics.inputs.arrays import (
-    net_weight,
-    require_finite,
-)
-from fastmetrics.inputs.batch import BOTH, POSITIVE_ONLY, Batch, Scoring
-from fastmetrics.inputs.columns import align_with_columns
+from fastmetrics.inputs.batch import BOTH, Batch, Scoring
 from fastmetrics.inputs.containers import is_sparse
 from fastmetrics.inputs.matrices import IMPOSSIBLE
-from fastmetrics.inputs.options import (
-    check_choice,
-    check_flag,
-    check_integer,
-)
+from fastmetrics.inputs.options import check_flag
 from fastmetrics.inputs.positives import own_label
-from fastmetrics.metrics.arithmetic import (
-    divide,
-    total,
-)
+from fastmetrics.metrics.arithmetic import divide
+
+# Stored scorers name these three by this module.
+from fastmetrics.metrics.calibration import calibration_error as calibration_error
 from fastmetrics.metrics.definition import (
-    ANY,
     FROM_ZERO,
     HIGHER,
     LOWER,
-    MARGINS,
     PROBABILITIES,
-    SCORES,
-    UNIT,
     UP_TO_ONE,
     Plan,
     cached_plan,
     metric,
 )
-from fastmetrics.metrics.outputs import d2, relative_loss
-from fastmetrics.metrics.ranking import SCORE_NAMES
-from fastmetrics.policy import undefined
-from fastmetrics.states import equal_bins
-from fastmetrics.states.calibration import MAX_BINS, BinnedGaps, scan_probabilities
+from fastmetrics.metrics.glossary import OF_A_VECTOR, OF_COLUMNS
+from fastmetrics.metrics.outputs import (
+    PROBABILITY_NAMES,
+    d2,
+    mean_of_row_totals,
+    over_columns,
+    relative_loss,
+)
+from fastmetrics.metrics.places import hinge_loss as hinge_loss
+from fastmetrics.metrics.places import top_k_accuracy_score as top_k_accuracy_score
+from fastmetrics.states.calibration import scan_probabilities
 from fastmetrics.states.counts import TruthCounts
 from fastmetrics.states.margins import Margins
-from fastmetrics.states.sums import (
-    AS_GIVEN,
-    Summands,
-    Sums,
-    Totals,
-)
+from fastmetrics.states.sums import AS_GIVEN, Summands, Sums, Totals
 
-_COLUMNS: dict[str, Any] = {
-    "labels": "The class of each column, ascending. Needed when y_true lacks one."
-}
-_POSITIVE: dict[str, Any] = {
-    "pos_label": "The class that a vector of probabilities is for; by default the greater."
-}
-_NAMES = ("y_true", "y_proba")
 _OLD_NAME: dict[str, Any] = {"y_pred": "scikit-learn's deprecated name for `y_proba`."}
 
 
@@ -86,26 +67,14 @@ def _either_name(y_proba: Any, y_pred: Any) -> Any:
     return y_pred
 
 
-def _summed(totals: Totals) -> tuple[Values, Values, Values]:
-    """The loss over any columns, the weight and the rows."""
-    if type(totals.loss) is float:
-        return totals.loss, totals.weight, totals.rows
-    return total(totals.loss), totals.weight[..., 0][()], totals.rows[..., 0][()]
-
-
-def _mean(totals: Totals) -> Values:
-    loss, weight, _ = _summed(totals)
-    return loss / weight
-
-
 def _beside_prior(state: Sums, rule: Scoring, prior: Callable[[Margins], Values]) -> Plan:
     def formula(totals: Totals, truth: Margins) -> Values:
-        loss, _, rows = _summed(totals)
+        loss, _, rows = over_columns(totals)
         if np.ndim(loss):
             return d2(loss[:, None], prior(truth)[:, None], rows[:, None])
         return d2(loss, prior(truth), rows)
 
-    return Plan(formula, state, TruthCounts(rule=rule), names=_NAMES)
+    return Plan(formula, state, TruthCounts(rule=rule), names=PROBABILITY_NAMES)
 
 
 def _is_single_row(y_true: Any) -> bool:
@@ -181,10 +150,14 @@ def _log_loss(labels: Any, normalize: bool, relative: bool) -> Plan:
     state = Sums(rule, _surprises, for_mean=bool(normalize), scans=rule.scans)
     if relative:
         return _beside_prior(state, rule, _prior_log_loss)
-    return Plan(_mean if normalize else lambda totals: _summed(totals)[0], state, names=_NAMES)
+    return Plan(
+        mean_of_row_totals if normalize else lambda totals: over_columns(totals)[0],
+        state,
+        names=PROBABILITY_NAMES,
+    )
 
 
-@metric(PROBABILITIES, LOWER, FROM_ZERO, short={"logloss": {}}, **_COLUMNS, **_OLD_NAME)
+@metric(PROBABILITIES, LOWER, FROM_ZERO, short={"logloss": {}}, **OF_COLUMNS, **_OLD_NAME)
 def log_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -213,12 +186,12 @@ def log_loss(
 def _perplexity(labels: Any) -> Plan:
     def formula(totals: Totals) -> Values:
         with np.errstate(over="ignore"):
-            return np.exp(_mean(totals))
+            return np.exp(mean_of_row_totals(totals))
 
-    return Plan(formula, *_log_loss(labels, True, False).states, names=_NAMES)
+    return Plan(formula, *_log_loss(labels, True, False).states, names=PROBABILITY_NAMES)
 
 
-@metric(PROBABILITIES, LOWER, (1.0, math.inf), basis="log_loss", **_COLUMNS)
+@metric(PROBABILITIES, LOWER, (1.0, math.inf), basis="log_loss", **OF_COLUMNS)
 def perplexity(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -238,7 +211,7 @@ def perplexity(
     return _perplexity(labels).run(y_true, y_proba, sample_weight)
 
 
-@metric(PROBABILITIES, HIGHER, UP_TO_ONE, basis="log_loss", **_COLUMNS, **_OLD_NAME)
+@metric(PROBABILITIES, HIGHER, UP_TO_ONE, basis="log_loss", **OF_COLUMNS, **_OLD_NAME)
 def d2_log_loss_score(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -265,12 +238,12 @@ def d2_log_loss_score(
 @cached_plan
 def _normalized_entropy(labels: Any) -> Plan:
     def formula(totals: Totals, truth: Margins) -> Values:
-        return relative_loss(_summed(totals)[0], _prior_log_loss(truth))
+        return relative_loss(over_columns(totals)[0], _prior_log_loss(truth))
 
-    return Plan(formula, *_log_loss(labels, True, True).states, names=_NAMES)
+    return Plan(formula, *_log_loss(labels, True, True).states, names=PROBABILITY_NAMES)
 
 
-@metric(PROBABILITIES, LOWER, FROM_ZERO, basis="log_loss", **_COLUMNS)
+@metric(PROBABILITIES, LOWER, FROM_ZERO, basis="log_loss", **OF_COLUMNS)
 def normalized_entropy(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -334,7 +307,9 @@ def _brier(labels: Any, pos_label: Any, scale_by_half: bool | str, relative: boo
     )
     state = Sums((rule, None if automatic else bool(scale_by_half)), _squares, scans=rule.scans)
     return (
-        _beside_prior(state, rule, _prior_brier) if relative else Plan(_mean, state, names=_NAMES)
+        _beside_prior(state, rule, _prior_brier)
+        if relative
+        else Plan(mean_of_row_totals, state, names=PROBABILITY_NAMES)
     )
 
 
@@ -342,8 +317,8 @@ def _brier(labels: Any, pos_label: Any, scale_by_half: bool | str, relative: boo
     PROBABILITIES,
     LOWER,
     (0.0, 2.0),
-    **_COLUMNS,
-    **_POSITIVE,
+    **OF_COLUMNS,
+    **OF_A_VECTOR,
     scale_by_half='Whether to halve it; "auto" does for two classes.',
 )
 def brier_score_loss(
@@ -367,7 +342,7 @@ def brier_score_loss(
     return _brier(labels, pos_label, scale_by_half, False).run(y_true, y_proba, sample_weight)
 
 
-@metric(PROBABILITIES, HIGHER, UP_TO_ONE, basis="brier_score_loss", **_COLUMNS, **_POSITIVE)
+@metric(PROBABILITIES, HIGHER, UP_TO_ONE, basis="brier_score_loss", **OF_COLUMNS, **OF_A_VECTOR)
 def d2_brier_score(
     y_true: ArrayLike,
     y_proba: ArrayLike,
@@ -388,193 +363,3 @@ def d2_brier_score(
     if _is_single_row(y_true) and _is_single_row(y_proba):
         return d2(math.nan, math.nan, 1)
     return _brier(labels, pos_label, False, True).run(y_true, y_proba, sample_weight)
-
-
-def _calibration_error(bins: Array) -> Values:
-    weight = net_weight(total(bins[..., 1]), total(abs(bins[..., 1])))
-    return total(abs(bins[..., 0])) / weight
-
-
-def _noise_in_bins(resampled: Array, whole: Array) -> Values:
-    """A bin whose gap may really be zero adds all its noise, whichever way that goes."""
-    gaps, true_gaps = (bins[..., 0] / total(bins[..., 1])[..., None] for bins in (resampled, whole))
-    noise = gaps - true_gaps
-    is_clear = true_gaps * true_gaps > 9 * np.nanmean(noise * noise, axis=0)
-    return total(np.where(is_clear, np.sign(true_gaps) * noise, abs(noise)))
-
-
-@cached_plan
-def _calibration(n_bins: int, strategy: str, labels: Any, pos_label: Any) -> Plan:
-    check_choice("strategy", strategy, ("uniform", "quantile"))
-    rule = Scoring(
-        positives.named_or_greater,
-        labels,
-        own_label(pos_label),
-        POSITIVE_ONLY,
-        scans=BinnedGaps.scans,
-    )
-    count = check_integer("n_bins", n_bins, 1, MAX_BINS)
-    if strategy == "uniform":
-        return Plan(
-            _calibration_error, BinnedGaps(rule, count), names=_NAMES, inflation=_noise_in_bins
-        )
-    return Plan(
-        lambda bins: _calibration_error(equal_bins.gaps(bins)),
-        equal_bins.EqualBins(rule, bins=count, of_forecasts=True),
-        names=_NAMES,
-        inflation=lambda *both: _noise_in_bins(*map(equal_bins.gaps, both)),
-    )
-
-
-@metric(
-    PROBABILITIES,
-    LOWER,
-    UNIT,
-    **_COLUMNS,
-    **_POSITIVE,
-    short={"ece": {}},
-    n_bins="How many; up to 1e6.",
-    strategy='"uniform" for equal parts of [0, 1], each closed above; or "quantile" for bins of '
-    "equal weight, which rare positives need.",
-)
-def calibration_error(
-    y_true: ArrayLike,
-    y_proba: ArrayLike,
-    *,
-    n_bins: int = 10,
-    strategy: str = "uniform",
-    sample_weight: ArrayLike | None = None,
-    pos_label: Any = None,
-    labels: ArrayLike | None = None,
-) -> float:
-    """The expected calibration error: Σ over bins of share of rows × |frequency - probability|.
-
-    From 0 to 1; lower is better. Two classes are judged by the positive one's probability. More
-    are judged by the highest probability in each row, against how often that class is right.
-
-    Examples
-    --------
-    >>> calibration_error([0, 1, 1, 1], [0.5, 0.5, 0.75, 0.75])
-    0.125
-    """
-    return _calibration(n_bins, strategy, labels, pos_label).run(y_true, y_proba, sample_weight)
-
-
-@term
-def _shortfall(y: float, p: float, _: float) -> float:
-    """y is 0 or 1."""
-    shortfall = 1.0 - select(y > 0.0, p, -p)
-    return select(shortfall > 0.0, shortfall, 0.0)
-
-
-@term
-def _lead_shortfall(y: float, p: float, _: float) -> float:
-    return _shortfall(1.0, p, _)
-
-
-_HINGE, _HINGE_OF_LEAD = Loss.of(_shortfall), Loss(_lead_shortfall)
-
-
-def _hinges(batch: Batch, rule: Scoring) -> Summands:
-    truth, scores, _ = batch.scored(rule)
-    if scores.ndim == 1:
-        return truth, scores, _HINGE
-    return (lead := batch.scan(rule).lead), lead, _HINGE_OF_LEAD
-
-
-@cached_plan
-def _hinge(labels: Any) -> Plan:
-    rule = Scoring(positives.greater_or_evident, labels, scans=("lead",))
-    return Plan(_mean, Sums(rule, _hinges, scans=rule.scans), names=("y_true", "pred_decision"))
-
-
-@metric(
-    MARGINS,
-    LOWER,
-    FROM_ZERO,
-    **_COLUMNS,
-    pred_decision="Decision values: the greater class's, or a column a class.",
-)
-def hinge_loss(
-    y_true: ArrayLike,
-    pred_decision: ArrayLike,
-    *,
-    labels: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-) -> float:
-    """The mean of max(0, 1 - margin), where the margin is the true class's lead.
-
-    From 0; lower is better.
-
-    Examples
-    --------
-    >>> hinge_loss([0, 1], [-2.0, 0.5])
-    0.25
-    """
-    return _hinge(labels).run(y_true, pred_decision, sample_weight)
-
-
-def _ascending_listed(truth: Any, labels: Any, pos_label: Any, name: str) -> Array:
-    return align_with_columns(truth, labels, 2, name).codes.astype(bool, copy=False)
-
-
-def _hits(batch: Batch, options: tuple[Scoring, int]) -> Summands:
-    """For a vector: the hits as probabilities, those as raw scores, and the rows that are raw."""
-    rule, k = options
-    truth, scores, _ = batch.scored(rule)
-    classes = scores.shape[1] if scores.ndim == 2 else 2
-    if k >= classes and batch.is_plain:
-        undefined(1.0, f"k is {k} and there are {classes} classes, so every row is a hit.")
-    if scores.ndim == 2:
-        return batch.scan(rule).ahead < min(k, classes), None, AS_GIVEN
-    require_finite(**{batch.names[1]: scores})
-    hits = [(cut == truth) | (k > 1) for cut in batch.cuts(scores)]
-    return np.column_stack([*hits, (scores < 0) | (scores > 1)]), None, AS_GIVEN
-
-
-@cached_plan
-def _top_k(k: int, normalize: bool, labels: Any) -> Plan:
-    check_flag("normalize", normalize)
-    rule = Scoring(_ascending_listed, labels, scans=("ahead",))
-    state = Sums(
-        (rule, check_integer("k", k, 1)), _hits, for_mean=bool(normalize), scans=rule.scans
-    )
-
-    def formula(totals: Totals) -> Values:
-        hits, weight, _ = _summed(totals)
-        if np.shape(totals.loss)[-1:] == (3,):
-            hits = np.where(totals.loss[..., 2] != 0, totals.loss[..., 1], totals.loss[..., 0])
-        return hits / weight if normalize else hits
-
-    trials = (lambda totals: _summed(totals)[1]) if normalize else None
-    return Plan(formula, state, names=SCORE_NAMES, range=UNIT if normalize else ANY, trials=trials)
-
-
-@metric(
-    SCORES,
-    HIGHER,
-    UNIT,
-    cut="k",
-    **_COLUMNS,
-    k="How many of the best-scored classes count as a hit.",
-)
-def top_k_accuracy_score(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
-    *,
-    k: int = 2,
-    normalize: bool = True,
-    sample_weight: ArrayLike | None = None,
-    labels: ArrayLike | None = None,
-) -> float:
-    """The share of rows whose true class is among the `k` with the highest scores.
-
-    From 0 to 1. Of tied classes the greater ranks first. A vector of scores is positive above
-    0.5 if all lie within [0, 1], and otherwise above 0.
-
-    Examples
-    --------
-    >>> top_k_accuracy_score([0, 2], [[0.3, 0.6, 0.1], [0.3, 0.6, 0.1]], labels=[0, 1, 2])
-    0.5
-    """
-    return _top_k(k, normalize, labels).run(y_true, y_score, sample_weight)

@@ -9,22 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Values
-from fastmetrics.engines.terms import (
-    Statistic,
-    select,
-    term,
-)
+from fastmetrics.engines.terms import Statistic, select, term
 from fastmetrics.errors import InvalidArgumentError
 from fastmetrics.inputs import positives
-from fastmetrics.inputs.arrays import (
-    require_unsigned_weights,
-)
+from fastmetrics.inputs.arrays import require_unsigned_weights
 from fastmetrics.inputs.batch import BOTH, Batch, Scoring
-from fastmetrics.inputs.options import (
-    check_choice,
-    check_number,
-    refuse_option,
-)
+from fastmetrics.inputs.options import check_choice, check_number, refuse_option
 from fastmetrics.inputs.positives import own_label
 from fastmetrics.metrics.arithmetic import (
     anywhere,
@@ -50,11 +40,7 @@ from fastmetrics.policy import in_table, leave_out, name_classes, undefined
 from fastmetrics.states.lists import folds_by_row
 from fastmetrics.states.rankings import COLUMN, PAIR, POOLED
 from fastmetrics.states.ranks import BINARY, MULTICLASS, Folds, Ranks
-from fastmetrics.states.sums import (
-    Summands,
-    Sums,
-    Totals,
-)
+from fastmetrics.states.sums import Summands, Sums, Totals
 
 AVERAGES = ("macro", "weighted", "micro", "samples", None)
 SCORE_NAMES = ("y_true", "y_score")

@@ -10,10 +10,7 @@ from numpy.typing import ArrayLike
 from fastmetrics.basics import Array, Values
 from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.devices import also_on_devices
-from fastmetrics.inputs.options import (
-    check_number,
-    refuse_option,
-)
+from fastmetrics.inputs.options import check_number, refuse_option
 from fastmetrics.inputs.positives import own_label
 from fastmetrics.metrics.averages import Rate, rate_plan
 from fastmetrics.metrics.definition import (

@@ -8,16 +8,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastmetrics.basics import Values
-from fastmetrics.engines.terms import (
-    Bounds,
-    Loss,
-    log_one_plus,
-    select,
-    term,
-)
-from fastmetrics.metrics.arithmetic import (
-    undefined_where,
-)
+from fastmetrics.engines.terms import Bounds, Loss, log_one_plus, select, term
+from fastmetrics.metrics.arithmetic import undefined_where
 from fastmetrics.metrics.definition import (
     FROM_ZERO,
     LOWER,
@@ -30,11 +22,7 @@ from fastmetrics.metrics.definition import (
 from fastmetrics.metrics.losses import ABSOLUTE, SQUARED, deviance, pinball
 from fastmetrics.metrics.outputs import UNIFORM, checked_outputs, combine, mean_loss, ratio_of_sums
 from fastmetrics.states.quantiles import LargestError, MedianError
-from fastmetrics.states.sums import (
-    Sums,
-    Totals,
-    errors_of_one_output,
-)
+from fastmetrics.states.sums import Sums, Totals, errors_of_one_output
 
 
 @term

@@ -10,10 +10,7 @@ from fastmetrics.inputs.batch import Batch
 from fastmetrics.inputs.classes import encode
 from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.devices import also_on_devices
-from fastmetrics.inputs.options import (
-    check_flag,
-    check_integer,
-)
+from fastmetrics.inputs.options import check_flag, check_integer
 from fastmetrics.metrics.glossary import documented
 from fastmetrics.metrics.rates import F1, PRECISION, RECALL, counts_of, rate_of, support
 

@@ -15,7 +15,7 @@ from fastmetrics.inputs.classes import spread_rows
 from fastmetrics.inputs.reading import Settings
 from fastmetrics.inputs.tables import TableBatch
 from fastmetrics.metrics import confusion
-from fastmetrics.metrics.probabilities import calibration_error
+from fastmetrics.metrics.calibration import calibration_error
 from fastmetrics.plot.canvas import GUIDE, axes, literal
 from fastmetrics.states.equal_bins import POSITIVES, SCORES, WEIGHT
 from fastmetrics.states.ranks import Folds

@@ -9,16 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics import __version__
-from fastmetrics.display import (
-    BEST,
-    THIN,
-    TIED,
-    Cell,
-    Record,
-    Style,
-    Table,
-    printable,
-)
+from fastmetrics.display import BEST, THIN, TIED, Cell, Record, Style, Table, printable
 from fastmetrics.evaluation.results import Results
 from fastmetrics.inference.tables import Comparisons, Intervals
 from fastmetrics.leaderboards.board import Leaderboard

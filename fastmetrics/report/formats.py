@@ -36,7 +36,10 @@ def terminal(document: Document) -> str:
     blocks = []
     for table in document.tables:
         grids = "\n\n".join(part.grid() for part in table.in_parts(_TERMINAL_WIDTH))
-        notes = (textwrap.fill(each, _TERMINAL_WIDTH, break_on_hyphens=False) for each in table.footnotes())
+        notes = (
+            textwrap.fill(each, _TERMINAL_WIDTH, break_on_hyphens=False)
+            for each in table.footnotes()
+        )
         blocks.append("\n".join([table.title, "-" * len(table.title), grids, *notes]))
     return "\n\n".join(blocks) + "\n"
 

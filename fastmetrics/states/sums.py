@@ -94,6 +94,7 @@ class Sums(State):
     moments: RowTerm | None = None
     for_mean: bool = True  # then weights must not cancel
     scans: tuple[str, ...] = ()  # type: ignore[misc]
+    runs_on_devices: bool = True
 
     @property
     def needs_matrix(self) -> bool:  # type: ignore[override]

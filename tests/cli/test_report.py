@@ -15,7 +15,7 @@ from fastmetrics.cli.command import main
 from fastmetrics.cli.reading import database
 from tests.cases import assert_close, make
 from tests.cli.conftest import without_files, write
-from tests.test_per_key import searches
+from tests.evaluation.test_per_key import searches
 
 Y, A = make("probabilities", 240)
 FRAME = pd.DataFrame(

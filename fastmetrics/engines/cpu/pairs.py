@@ -5,13 +5,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels import pairs as kernels
 from fastmetrics.engines.cpu.kernels.pairs import PRODUCTS
-from fastmetrics.engines.cpu.rows import (
-    FLOAT64,
-    count_spans,
-    feed_spans,
-    float_dtype,
-    group_codes,
-)
+from fastmetrics.engines.cpu.rows import FLOAT64, count_spans, feed_spans, float_dtype, group_codes
 from fastmetrics.engines.groups import Groups
 
 

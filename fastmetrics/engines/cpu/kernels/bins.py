@@ -13,12 +13,7 @@ import numpy as np
 from fastmetrics.engines.cpu.kernels.elementary import leading_bits
 from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel
 from fastmetrics.engines.cpu.kernels.keys import flip_negative, is_usable
-from fastmetrics.engines.cpu.kernels.primitives import (
-    from_bits,
-    prefetch,
-    select,
-    to_bits,
-)
+from fastmetrics.engines.cpu.kernels.primitives import from_bits, prefetch, select, to_bits
 from fastmetrics.engines.cpu.kernels.views import part, stack_array, value_at
 
 REGION_BINS = 73_760

@@ -12,11 +12,7 @@ import numpy as np
 from numba.core import types
 
 from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, helper_by_type, kernel
-from fastmetrics.engines.cpu.kernels.primitives import (
-    add_unordered,
-    select,
-    unsigned,
-)
+from fastmetrics.engines.cpu.kernels.primitives import add_unordered, select, unsigned
 from fastmetrics.engines.cpu.kernels.views import code_at, part, value_at
 
 NOT_A_LABEL = 2**62

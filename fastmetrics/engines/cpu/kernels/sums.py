@@ -7,19 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel, specialised
-from fastmetrics.engines.cpu.kernels.primitives import (
-    add_unordered,
-    from_bits,
-    to_bits,
-    unsigned,
-)
-from fastmetrics.engines.cpu.kernels.views import (
-    code_at,
-    column_part,
-    part,
-    stack_array,
-    value_at,
-)
+from fastmetrics.engines.cpu.kernels.primitives import add_unordered, from_bits, to_bits, unsigned
+from fastmetrics.engines.cpu.kernels.views import code_at, column_part, part, stack_array, value_at
 
 Term = Callable[[float, float, float], float]
 

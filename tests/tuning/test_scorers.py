@@ -145,7 +145,7 @@ def test_a_routing_request_stays_with_its_scorer():
 
 # ---- Scorers pickled by release 0.1.0 ----
 
-STORED = Path(__file__).parent / "data" / "scorers_0.1.0.pickle"
+STORED = Path(__file__).parents[1] / "data" / "scorers_0.1.0.pickle"
 # The first word found in a scorer's name gives the kind of data that it takes.
 KINDS = {
     "samples": "multilabel",

@@ -22,8 +22,8 @@ from sklearn.tree import DecisionTreeClassifier
 import fastmetrics as fm
 from fastmetrics.policy import TablePolicy
 from tests.cases import assert_close, make, make_weights
-from tests.test_against_sklearn import BITS, SCORES, rows_of
-from tests.test_runtime import run
+from tests.engines.test_runtime import run
+from tests.metrics.test_against_sklearn import BITS, SCORES, rows_of
 
 X, Y = make_classification(300, 6, flip_y=0.2, random_state=0)
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 300)

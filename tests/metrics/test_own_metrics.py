@@ -16,8 +16,8 @@ from sklearn.model_selection import cross_val_score
 
 import fastmetrics as fm
 from tests.cases import assert_close, make, make_weights
+from tests.engines.test_runtime import run
 from tests.routes import ROUTES, TABLES
-from tests.test_runtime import run
 
 
 def _huber(y, p, delta=1.5):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
-from tests import test_bad_input, test_values
 from tests.cases import BASIC, CASES, CATALOGUED, Case, assert_close, make, make_weights
-from tests.cuda.conftest import tensor
+from tests.engines.cuda.conftest import tensor
+from tests.metrics import test_bad_input, test_values
 
 ON_THE_HOST = """median_absolute_error relative_absolute_error d2_absolute_error_score
     d2_pinball_score coverage_error label_ranking_average_precision_score label_ranking_loss

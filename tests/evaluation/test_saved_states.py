@@ -15,7 +15,7 @@ import pytest
 
 import fastmetrics as fm
 
-SAMPLES = [Path(__file__).parent / f"data/accumulators_v{version}.json" for version in (1, 2)]
+SAMPLES = [Path(__file__).parents[1] / f"data/accumulators_v{version}.json" for version in (1, 2)]
 SINCE_VERSION_2 = ("cuts", "forecasts", "lists", "own")
 
 
@@ -177,7 +177,7 @@ def test_gathered_in_a_lone_process_is_a_copy():
 @pytest.mark.processes
 def test_two_processes_match_one(tmp_path):
     torch = pytest.importorskip("torch")
-    page = (Path(__file__).parents[1] / "docs/training-loops.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/training-loops.md").read_text()
     (program,) = re.findall(r"(?s)```py\n(.*?)```", page)
     idle = "print((whole if dist.get_rank() else scores.reset()).gathered().result().to_dict())"
     whole = 'whole = fm.Accumulator(metrics, kind="logit").update(y, logits)'

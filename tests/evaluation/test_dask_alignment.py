@@ -16,7 +16,7 @@ import fastmetrics as fm
 from fastmetrics.evaluation.graphs import Graph
 from fastmetrics.inputs.containers import to_array
 from fastmetrics.inputs.frames import frame_columns
-from tests.test_dask import cluster  # noqa: F401
+from tests.evaluation.test_dask import cluster  # noqa: F401
 
 IDS = np.arange(240)
 

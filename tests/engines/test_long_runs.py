@@ -9,7 +9,7 @@ from sklearn.dummy import DummyRegressor
 import fastmetrics as fm
 from fastmetrics import progress
 from tests.cases import make
-from tests.test_runtime import needs_fork, run
+from tests.engines.test_runtime import needs_fork, run
 
 Y, P = make("values", 50)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def check_every_route():
@@ -38,5 +38,5 @@ def test_one_file_is_enough(tmp_path):
     )
     (tmp_path / "added.py").write_text(source)
     program = f"import sys; sys.path.append({str(tmp_path)!r}); import added; "
-    program += "from tests.test_new_metrics import check_every_route; check_every_route()"
+    program += "from tests.metrics.test_new_metrics import check_every_route; check_every_route()"
     subprocess.check_call([sys.executable, "-c", program], cwd=ROOT)

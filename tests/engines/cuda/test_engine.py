@@ -17,10 +17,10 @@ import fastmetrics as fm
 from fastmetrics.engines import cuda, devices
 from fastmetrics.engines.cuda import kernels, ranks
 from fastmetrics.evaluation import queues
-from tests import test_logits_and_shapes as shapes
 from tests.cases import CASES, assert_close, make, make_weights
-from tests.cuda.conftest import DEVICE, INTERPRETED, on_a_card, tensor, torch
-from tests.cuda.test_catalogue import OnDevice, is_covered
+from tests.engines.cuda.conftest import DEVICE, INTERPRETED, on_a_card, tensor, torch
+from tests.engines.cuda.test_catalogue import OnDevice, is_covered
+from tests.metrics import test_logits_and_shapes as shapes
 
 LOGIT = {"kind": "logit", "ignore_index": shapes.IGNORED}
 SCANNED = ["miou", "accuracy", "top_k_accuracy@3", "log_loss", "brier_score", "ece", "hinge_loss"]
@@ -222,7 +222,8 @@ def test_bfloat16_is_compared_by_value():
 
 def test_results_do_not_depend_on_the_order_of_programs():
     """Only the sums of integers are shared between programs, so no race can show."""
-    for line in inspect.getsource(kernels).splitlines():
+    sources = [path.read_text() for path in Path(kernels.__file__).parent.glob("*.py")]
+    for line in "".join(sources).splitlines():
         assert "tl.atomic" not in line or any(
             k in line for k in ("int64", "ones", "bits", "digits")
         )
@@ -284,9 +285,15 @@ def test_every_variant_compiles_for_real_cards(engine, tmp_path):
     variables = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     for arch in ("80", "90"):
         built = subprocess.check_output(
-            [sys.executable, "-m", "tests.cuda.compile_variants", tmp_path / "launches", arch],
+            [
+                sys.executable,
+                "-m",
+                "tests.engines.cuda.compile_variants",
+                tmp_path / "launches",
+                arch,
+            ],
             env=variables,
-            cwd=Path(__file__).parents[2],
+            cwd=Path(__file__).parents[3],
             text=True,
         )
         kinds = {name for name, own in vars(kernels).items() if hasattr(own, "kernel")}

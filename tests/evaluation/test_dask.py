@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 import fastmetrics as fm
 from fastmetrics.evaluation import distributed
 from tests.cases import make, make_weights
-from tests.test_evaluate import assert_same_table
+from tests.evaluation.test_evaluate import assert_same_table
 
 RANKED = ["roc_auc", "average_precision", functools.partial(fm.roc_auc_score, max_fpr=0.2), "f1"]
 

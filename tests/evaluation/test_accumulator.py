@@ -10,7 +10,7 @@ import pytest
 import fastmetrics as fm
 from fastmetrics.evaluation import streams
 from tests.cases import assert_close, make, make_weights
-from tests.test_evaluate import assert_same_table
+from tests.evaluation.test_evaluate import assert_same_table
 
 METRICS = ["f1", "roc_auc", "log_loss", "median_absolute_error"]
 
