@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.cli.layout import ids_of, require_joined, require_parts
-from fastmetrics.cli.models import is_near_one, shown
+from fastmetrics.cli.list_order import ListOrder
+from fastmetrics.cli.models import is_near_one
 from fastmetrics.cli.reading.headers import BY, CLUSTER, ID, PER, PRED, TIME, TRUTH, WEIGHT, Key
 from fastmetrics.cli.reading.joins import ORDER, Join, Piece
 from fastmetrics.cli.reading.numbers import PERCENT
@@ -66,6 +67,7 @@ class Dataset:
                 sides.sources.get("", []),
                 survey,
                 lambda b: survey.read(b, truth, self._vocabularies.get(truth))[0],
+                in_any_order=self.task.is_regression,
             )
 
     def _noticing_dates(self, batch: Batch) -> Batch:
@@ -173,37 +175,12 @@ class Dataset:
                 self.rescaled = True
         return matrix
 
-    def _require_order_shown(self, sums: dict[str, np.ndarray], sizes: np.ndarray) -> None:
-        """A list's places are read as the sorted classes only where the data bears that out."""
-        for name, own in sums.items():
-            if (
-                (own / np.maximum(sizes, 1)[:, None])[sizes > 0].argmax(axis=0)
-                != np.arange(len(own))
-            ).any():
-                raise ValueError(
-                    f"the lists of {name!r} don't show that their classes are in the order "
-                    f"{shown(self.task.classes)}. Name the class of each place with --labels."
-                )
-
     def _checked_parts(self) -> Iterator[Columns]:
-        task, count = self.task, len(self.task.classes)
-        unnamed = not self._options.labels and count and isinstance(task.classes[0], str)
-        sums = {
-            name: np.zeros((count, count))
-            for name, own in task.models.items()
-            if unnamed and isinstance(next(iter(own.values())).label, int)
-        }
-        sizes = np.zeros(count)
+        check = ListOrder(self.task, self._survey.labels[self.task.truth], self._options.labels)
         for columns in self._parts():
-            if sums:
-                truth = self._vocabularies[task.truth].decoded(columns[task.truth])
-                codes = np.array(task.classes, object).searchsorted(truth.values)[truth.codes]
-                sizes += np.bincount(codes, minlength=count)
-            for name, own in sums.items():
-                for place, key in enumerate(task.models[name].values()):
-                    own[:, place] += np.bincount(codes, columns[key].clip(-50), count)
+            check.add(columns)
             yield columns
-        self._require_order_shown(sums, sizes)
+        check.require_shown()
 
     def _rows(self, columns: Columns) -> Rows:
         def column(key: Key) -> Any:

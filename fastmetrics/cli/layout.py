@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.cli.reading.arrays import as_arrow, as_numpy, as_whole, is_text, may_hold
+from fastmetrics.cli.reading.arrays import as_arrow, as_numpy
+from fastmetrics.cli.reading.cells import as_ids
 from fastmetrics.cli.reading.headers import (
     BY,
     CLUSTER,
@@ -36,7 +37,9 @@ Found = dict[str, list[Input]]
 
 
 def reading_options(options: argparse.Namespace) -> ReadingOptions:
-    return ReadingOptions(options.encoding, options.header, options.quotes, options.sheet)
+    return ReadingOptions(
+        options.encoding, options.header, options.quotes, options.sheet, options.decimal
+    )
 
 
 def _require_two_columns(source: Source, truth: Source, options: argparse.Namespace) -> None:
@@ -80,7 +83,10 @@ def open_sides(found: Found, truth_files: Found | None, options: argparse.Namesp
 
 
 def require_parts(
-    sources: list[Source], survey: Survey, truth_of: Callable[[Batch], np.ndarray]
+    sources: list[Source],
+    survey: Survey,
+    truth_of: Callable[[Batch], np.ndarray],
+    in_any_order: bool,
 ) -> None:
     """Refuse files with the same truth, which are more likely models than parts."""
     sizes = collections.Counter(source.rows for source in sources)
@@ -88,16 +94,21 @@ def require_parts(
     digests = {
         each: hashlib.sha256() for each in alike if each.rows >= _BY_CHANCE or len(sizes) == 1
     }
+    sums = dict.fromkeys(digests, 0)
     for batch in survey.batches() if digests else ():
         if batch.source in digests:
-            digests[batch.source].update(truth_of(batch).astype(np.float64).data)
-    same: dict[bytes, list[Source]] = {}
+            bits = truth_of(batch).astype(np.float64).view(np.uint64)
+            digests[batch.source].update(bits.data)
+            sums[batch.source] += int(((bits ^ bits >> np.uint64(31)) ** 3).sum())
+    same: dict[object, list[Source]] = {}
     for source, digest in digests.items():
-        same.setdefault(digest.digest(), []).append(source)
+        same.setdefault(sums[source] % 2**64 if in_any_order else digest.digest(), []).append(
+            source
+        )
     for first, second, *_ in (own for own in same.values() if len(own) > 1):
         if first.rows >= _BY_CHANCE or len(same) == 1:
             raise FileError(
-                f"{first.name} and {second.name} have the same truth, row for row. If "
+                f"{first.name} and {second.name} have the same truth. If "
                 "each file is a "
                 "model, pass --files models; if they are parts of one test set, --files parts."
             )
@@ -109,21 +120,13 @@ def ids_of(batch: Batch, survey: Survey, earlier: int) -> list[pa.Array]:
     for key, array in batch.columns.items():
         if key.role != ID:
             continue
-        if key not in survey.text_ids:
-            found.append(as_whole(array))
-            continue
-        whole = None if is_text(array) else as_whole(array)
-        text = (array if whole is None else whole).cast(pa.string())
-        blank = as_numpy(
-            text.is_null(nan_is_null=True) if text.null_count else pc.binary_length(text)
-        )
-        if (blank := blank if text.null_count else blank == 0).any():
-            raise refuse_missing(batch, key, blank)
-        found.append(
-            pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
-            if may_hold(text, b".0")
-            else text
-        )
+        ids = as_ids(array)
+        if key in survey.text_ids:
+            ids = ids.cast(pa.string())
+            blank = as_numpy(array.is_null(nan_is_null=True))
+            if blank.any() or (blank := as_numpy(pc.binary_length(ids)) == 0).any():
+                raise refuse_missing(batch, key, blank)
+        found.append(ids)
     return found or [as_arrow(np.arange(earlier + 1, earlier + len(batch.rows) + 1))]
 
 

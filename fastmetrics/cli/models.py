@@ -53,6 +53,17 @@ def _require_one_reading(
         )
 
 
+def _require_scores(own: Model, survey: Survey) -> None:
+    heads = (survey.head(key) for key in own.values())
+    if not any((np.floor(each) < each).any() for each in heads) and not sum_to_one(
+        own.values(), survey
+    ):
+        raise ValueError(
+            f"the lists of {own[0].name!r} hold whole numbers, which may be ranked classes. Those "
+            "can't be scored; if they are a score for each class, pass --task."
+        )
+
+
 def _joined_by_class(
     models: dict[str, Model], classes: set[str], survey: Survey, options: argparse.Namespace
 ) -> dict[str, Model]:
@@ -96,6 +107,8 @@ def find_models(
                 _require_one_reading(
                     [head.source.name_of(key) for key in own.values()], own, options
                 )
+            if isinstance(next(iter(own)), int) and not (options.logits or options.task):
+                _require_scores(own, survey)
         models = _joined_by_class(models, spelled, survey, options) if len(spelled) > 1 else models
         for name, own in models.items():
             found[side if side and len(models) == 1 else f"{side} {name}".lstrip()] = own

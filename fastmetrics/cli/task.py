@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from fastmetrics.cli.models import find_models, in_class_order, numeric_columns, shown, sum_to_one
-from fastmetrics.cli.reading.headers import TRUTH, Key
+from fastmetrics.cli.reading.headers import PRED, TRUTH, Key
 from fastmetrics.cli.reading.survey import Survey
 from fastmetrics.cli.reading.vocabulary import (
     Fractional,
@@ -65,17 +65,15 @@ class Task:
             self._settle_classes()
 
     def _read_measures_as_classes_where_they_are(self) -> None:
-        """Such as 8GB and 16GB: few, and none other is predicted. Or 1st and 2nd: no one unit."""
+        """Such as 8GB and 16GB, or 1st and 2nd: few or in several units, and predicted as such."""
         truth = present(self._labels[self.truth])
-        units = {each.unit.rstrip("s") for each in truth if isinstance(each, Measure)}
-        predicted = (
-            present(own)
-            for key, own in self._labels.items()
-            if key.role == "pred" and key.label == ""
-        )
-        are_few = len(truth) <= MANY_CLASSES and all(own and own <= truth for own in predicted)
-        are_codes = len(units) > 1 and all(unit.isalpha() or not unit for unit in units)
-        if units and (are_few or are_codes or len(truth) <= 2):
+        units = {each.unit for each in truth if isinstance(each, Measure)}
+        predicted = [present(own) for key, own in self._labels.items() if key.role == PRED]
+        strays = {each for own in predicted for each in own - truth if isinstance(each, Measure)}
+        has_values = len(truth) > 2 and any(not own & truth for own in predicted)
+        are_classes = (len(truth) <= MANY_CLASSES or len(units) > 1) and not has_values
+        are_classes &= len(strays) <= len(truth) // 10
+        if units and (self._given.task != "regression" if self._given.task else are_classes):
             for key, own in self._labels.items():
                 if own & truth:
                     self._labels[key] = {
@@ -101,11 +99,7 @@ class Task:
         """Whole numbers beside fractions from 0 to 1 may be classes beside their probabilities."""
         columns = numeric_columns(self.models, self._survey).values()
         keys = [k for k in columns if not (abs(self._survey.head(k) - 0.5) > 0.5).any()]
-        sides = ([key for key in keys if key.side == side] for side in self._survey.heads)
-        named = any(word in key.name.casefold() for key in keys for word in ("prob", "confidence"))
-        if keys and (
-            named or min(truth) >= 1 or any(sum_to_one(own, self._survey) for own in sides)
-        ):
+        if keys and (len(truth) <= MANY_CLASSES or len(keys) > 1):
             raise ValueError(
                 f"the columns {shown({key.name for key in keys})} look like "
                 "probabilities, but are not "
@@ -136,6 +130,8 @@ class Task:
     def _holds_scores(self, labels: set[Label], truth: set[Label]) -> bool:
         if self._given.logits:
             return True
+        if self._given.task == "multiclass" and labels & truth:
+            return False
         if labels <= truth or _are_quantities(truth):
             return not labels
         if _are_quantities(labels) or (
@@ -161,7 +157,7 @@ class Task:
             if not self._holds_scores(present(self._labels[k]), present(truth))
         ]
         spellings = truth.union(*(self._labels[key] for key in labelled))
-        vocabulary = Vocabulary(spellings, literal=given.missing == "label")
+        vocabulary = Vocabulary(spellings, literal=given.missing == "label", truth=truth)
         self.vocabularies = dict.fromkeys([self.truth, *labelled], vocabulary)
         classes, strays = vocabulary.values(truth), set()
         if not classes:

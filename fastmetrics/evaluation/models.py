@@ -165,6 +165,9 @@ def default_metrics(truth: Survey, models: Mapping[Any, Survey], settings: Setti
     readings = list(found.values())
     scoring = [(r, s) for r, s in zip(readings, models.values(), strict=True) if r.kind == SCORE]
     known = 0 if truth.columns else len(settings.with_labels(truth.some_values()))
+    for reading, survey in zip(readings, models.values(), strict=True):
+        if known and reading.kind == LABEL and not survey.columns:  # it may predict a third class
+            known = max(known, len({*truth.some_values().tolist(), *survey.values.tolist()}))
     binary = max(known, *(reading.columns for reading in readings)) <= 2
     multilabel = any(reading.multilabel for reading in readings)
     on_labels, on_scores, on_probabilities = (

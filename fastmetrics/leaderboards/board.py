@@ -115,7 +115,8 @@ class Leaderboard(Records):
             for row, record, rank in zip(rows, records, ranks, strict=True):
                 mean_rank = _cell(Style(2, spread="none"), record, "mean_rank")
                 row += [style._replace(spread="none").cell(record), mean_rank, rank]
-        units = ["Values are percentages (%)."] * style.percent
+        units = [f"{'Higher' if self._heading.direction > 0 else 'Lower'} is better."]
+        units += ["Values are percentages (%)."] * style.percent
         units += ["± is the standard deviation over runs."] * (style.spread == "sd")
         notes[0] = " ".join([*units, notes[0]])
         notes += omitted(len(self), most) + footnotes([*self._records, *(self.grid or ())])

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +27,37 @@ from fastmetrics.leaderboards.searches import is_search, read_search, share_test
 from fastmetrics.metrics.glossary import documented
 
 _FIELDS = "value", "low", "high"
+_LOWER_WORDS = frozenset(
+    [
+        "loss",
+        "logloss",
+        "nll",
+        "error",
+        "err",
+        "errors",
+        "mse",
+        "rmse",
+        "mae",
+        "mape",
+        "wape",
+        "smape",
+        "rmsle",
+        "brier",
+        "ece",
+        "deviance",
+        "perplexity",
+        "ppl",
+        "wer",
+        "cer",
+        "fid",
+        "regret",
+        "cost",
+        "latency",
+        "time",
+        "runtime",
+        "seconds",
+    ]
+)
 _MORE_FIELDS = "mean_rank", "standard_error", "sd", "n", "note"
 
 
@@ -67,6 +99,11 @@ def _direction(better: Any, data: Any, name: Any) -> int:
     elif isinstance(name, str):
         with contextlib.suppress(InvalidArgumentError):
             known = look_up(name.lower())[0].better
+        words = set(re.findall("[a-z]+", name.lower()))
+        if better is None and not known and words & _LOWER_WORDS and "neg" not in words:
+            raise InvalidArgumentError(
+                f'By its name, {name!r} may be better when lower. Say which with better=.'
+            )
     return (known or 1) if better is None else 1 if better == "higher" else -1
 
 
@@ -181,7 +218,7 @@ def _over_datasets(parts: dict[Any, Entries], question: Question, metric: Any) -
     model="The column that names each row's model.",
     value="The column of scores.",
     better='"higher" or "lower". By default "higher", unless the value is named after one of our '
-    "metrics that is better lower.",
+    "metrics that is better lower. A name such as val_loss needs it.",
     dataset="The column of data sets or tasks.",
     run="The column of seeds, or of folds.",
     item="The column of test items, on which all models were scored.",

@@ -17,7 +17,7 @@ from fastmetrics.display import BEST, THIN, TIED, Cell, Record, printable
 from fastmetrics.errors import require_extra
 from fastmetrics.report.content import Document
 
-_TERMINAL_WIDTH, _PAGE_WIDTH, _PAGE_ROWS = 100, 104, 40  # in characters
+_TERMINAL_WIDTH, _PAGE_WIDTH, _PAGE_ROWS = 100, 96, 40  # in characters
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

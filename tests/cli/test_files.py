@@ -300,3 +300,59 @@ def test_merged_cells_hold_for_all_their_rows(report):
         "a.xlsx", startcol=2
     )
     assert [r["n"] for r in report(f"a.xlsx {USUAL} --by g")["results"]] == [4, 2, 2]
+
+
+def test_one_models_stray_answer_leaves_the_others_alone(scores):
+    write("a.csv", "y,a,b\nyes,yes,yes\nno,No,no\nyes,TRUE,unsure\nno,0,no\n")
+    assert scores("a.csv --truth y --pred a,b") == {"a": 1, "b": 0.75}
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "remedy"),
+    [
+        ("120 ms,130 ms\n1.5 s,1.4 s\n800 ms,800 ms", "", "Remove any unit"),
+        ("yes,[.8 .2]\nno,[.1 .9]", "", "--labels"),
+        ("1,[.8 .1 .1]\n2,[.1 .8 .1]", "", "--labels"),
+        ("0,.1\n1,.9\n-100,.5", "", "--task"),
+        ("0,[0 1 2]\n1,[1 0 2]\n2,[2 1 0]", "", "ranked classes"),
+        ("1,0.9\n0,.2\n1,[.3 .7]", "--missing drop", "not a number"),
+    ],
+)
+def test_more_inputs_with_two_readings(refusal, rows, options, remedy):
+    write("a.csv", "y,p\n" + rows)
+    assert remedy in refusal(f"a.csv --truth y --pred p {options}")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "[np.float64({q}), np.float64({p})]",
+        "tensor({p})",
+        "({q}, {p})",
+        "[[{q} {p}]]",
+        "c({q}, {p})",
+    ],
+)
+def test_probabilities_as_programs_print_them(scores, form):
+    write("a.csv", TABLE.assign(p=[form.format(p=p, q=1 - p) for p in TABLE.p]))
+    assert scores(f"a.csv {USUAL}") == AUC
+
+
+def test_answers_of_language_models(scores):
+    write(
+        "a.jsonl",
+        "".join(json.dumps({"y": y, "p": [p]}) + "\n" for y, p in ("AA", "BB", "CA", "BB")),
+    )
+    write("a.md", "| y | p |\n|---|---|\n| 18 | 18 |\n| 3 | 3 |\n| 7 | 7 |\n| 540 | 2.5 |\n")
+    for name in ("a.jsonl", "a.md"):
+        assert scores(f"{name} --truth y --pred p --task multiclass") == {"p": 0.75}
+
+
+def test_a_decimal_mark_is_for_a_workbooks_text_alone(scores):
+    pd.DataFrame({"y": [1.234, "2,345"], "p": [1.2, 2.5]}).to_excel("a.xlsx")
+    assert scores(f"a.xlsx {ERROR} --decimal ,") == {"p": pytest.approx(0.0945)}
+
+
+def test_an_impossible_class_among_logits(scores):
+    write("a.csv", "y,p\n0,[2 0 -inf]\n1,[0 3 2]\n2,[0 0 4]\n")
+    assert scores("a.csv --truth y --pred p --logits") == {"p": 1}

@@ -133,3 +133,37 @@ def test_a_join_works_past_memory(scores, monkeypatch):
     shuffled(pd.DataFrame({"id": ids, "p": ids / 2 + 1})).to_parquet("mine.parquet")
     line = "mine.parquet --truth-file truth.parquet --id id --truth y --pred p --metrics max_error"
     assert scores(line) == {"p": 1}
+
+
+def test_ids_as_different_tools_write_them(scores, command):
+    hours, line = (
+        pd.date_range("2024-01-01", periods=3, freq="12h"),
+        "--truth y --pred p --metrics mae",
+    )
+    for truth, mine in (
+        (hours, hours),
+        (hours, hours.strftime("%Y-%m-%dT%H:%M:%S.000")),
+        ([99_999, 100_000, 0], ["99999", "1e+05", "0"]),
+        ([b"\xff", b"\x01", b"a"], ["ff", "01", "61"]),
+    ):
+        pd.DataFrame({"id": truth, "y": [1.5, 2.5, 3.5]}).to_parquet("truth.parquet")
+        write("mine.csv", pd.DataFrame({"id": mine, "p": [2.5, 3.5, 4.5]})[::-1])
+        assert scores(f"mine.csv --truth-file truth.parquet --id id {line}") == {"p": 1}
+    write("truth.csv", ",y\n0,1.5\n1,2.5\n")
+    write("mine.csv", ",p\n1,3.5\n0,2.5\n")
+    arguments = [
+        "report",
+        "mine.csv",
+        "--truth-file",
+        "truth.csv",
+        "--id",
+        "Unnamed: 0",
+        *line.split(),
+    ]
+    assert command(arguments)["results"][0]["value"] == 1
+
+
+def test_quantities_in_another_order_are_no_parts(refusal):
+    write("a.csv", WIDE)
+    write("b.csv", shuffled(WIDE))
+    assert "--files" in refusal("a.csv b.csv --truth w --pred a")

@@ -74,7 +74,10 @@ def test_leaderboard_of_items_and_of_one_metric(command):
         {"model": ["a", "b"] * 50, "q": np.arange(100) // 2, "value": RNG.random(100) < 0.6}
     )
     write(
-        "r.csv", pd.concat([rows.assign(metric="exact"), rows.assign(metric="other", value=True)])
+        "r.csv",
+        pd.concat(
+            [rows.assign(metric="exact"), rows.assign(metric="other", value=[True, False] * 50)]
+        ),
     )
     assert "--metric" in command(["leaderboard", "r.csv", "--item", "q"], fails=True)
     found = command(["leaderboard", "r.csv", "--item", "q", "--metric", "exact"])["results"]
@@ -257,3 +260,11 @@ def test_no_input_ends_in_a_traceback(command, capsys, seed):
         out, errors = capsys.readouterr()
         assert (bool(out), errors.count("\n")) == (not status, status), (line, errors)
     assert statuses == {0, 1}
+
+
+def test_leaderboard_asks_which_way_a_loss_goes(command):
+    rows = RESULTS[RESULTS.task == "u"].rename(columns={"value": "val_loss"})
+    write("r.csv", rows)
+    line = ["leaderboard", "r.csv", "--value", "val_loss", "--run", "seed"]
+    assert "--better" in command(line, fails=True)
+    assert command([*line, "--better", "lower"])["results"][0]["model"] == "a"

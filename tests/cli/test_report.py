@@ -310,7 +310,7 @@ def test_keys_that_look_like_numbers_stay_apart(run):
 
 
 def test_parquet_columns_that_differ_in_case_and_nested_ones(run, tmp_path):
-    pd.DataFrame({"y": [1, 0], "p": [1, 0], "P": [0, 1], "q": [[1], [0]]}).to_parquet(
+    pd.DataFrame({"y": [1, 0], "p": [1, 0], "P": [0, 1], "q": [[1, 1], [0, 1]]}).to_parquet(
         tmp_path / "p.parquet"
     )
     assert values(

@@ -4,7 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.cli.reading.arrays import as_arrow, as_numpy, is_text, may_hold, where
+from fastmetrics.cli.reading.arrays import as_arrow, as_numpy, as_whole, is_text, may_hold, where
+
+_ZERO_TIME = r"( 00:00:00(\.0+)?|\.0+)$"
+_WRAPPERS = r"np\.float[0-9]+\(|^(tensor|array|DenseVector)\(|, (dtype|device|grad_fn)=[^)]*|\)"
+_LISTED = r"^\[([-+\d\s.,eE\[\]]|(?i:nan|inf|infinity|null|none))*\]$"
 
 
 class UnevenListsError(Exception):
@@ -27,10 +31,47 @@ def tidy(array: pa.Array) -> pa.Array:
         return array.cast(pa.float32()) if kind == pa.float16() else array
     if pa.types.is_nested(kind) or pa.types.is_integer(kind) or kind == pa.bool_():
         return array
-    text = array.cast(pa.string())
+    try:
+        text = array.cast(pa.string())
+    except pa.ArrowInvalid:
+        if "binary" not in str(kind):
+            raise
+        return pa.array([each and each.hex() for each in array.to_pylist()], pa.string())
     if pa.types.is_timestamp(kind):
-        return pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
+        return pc.replace_substring_regex(text, _ZERO_TIME, "")
     return pc.utf8_trim_whitespace(text)
+
+
+def as_ids(array: pa.Array) -> pa.Array:
+    """As int64 if all are whole, or else as text in which 7.0 is 7, and midnight is its date."""
+    if (whole := as_whole(array)) is not None:
+        return whole
+    text = array.cast(pa.string())
+    if (
+        may_hold(text, b"e+")
+        and where(text, r"^([1-9][0-9]{0,14}|0|[1-9](\.[0-9]+)?e\+[01][0-9])$").all()
+    ):
+        return as_ids(text.cast(pa.float64())) if is_text(array) else text  # R writes 1e+05
+    if where(text[:1], r"^[0-9]{4}-[0-9]{2}-[0-9]{2}").any():
+        return pc.replace_substring_regex(
+            pc.replace_substring(text, "T", " ", max_replacements=1), _ZERO_TIME, ""
+        )
+    if may_hold(text, b".0"):
+        return pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
+    return text
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """Text such as ["B"] or tensor(0.9), without what a program printed around its value."""
+    if not is_text(array) or not may_hold(array, b"[", b"("):
+        return array
+    if where(array[:64], r"np\.float|^(tensor|array|DenseVector)\(").any():
+        array = pc.replace_substring_regex(array, _WRAPPERS, "")
+    if where(array[:64], r"^(c\(|\([-0-9.e]*\.[-0-9.e]*, )").any():
+        array = pc.replace_substring_regex(array, r"^c?\((.*)\)$", r"[\1]")
+    return pc.replace_substring_regex(
+        array, r"""^\[(?:"([^"]*)"|'([^']*)'|([-+0-9.eE]+))\]$""", r"\1\2\3"
+    )
 
 
 def as_lists(array: pa.Array) -> pa.Array | None:
@@ -39,12 +80,10 @@ def as_lists(array: pa.Array) -> pa.Array | None:
         return array
     if not is_text(array) or not may_hold(array, b"["):
         return None
-    listed = where(array, r"^\[[-+\d\s.,eEnaifNAIty]*\]$")
-    if (
-        not listed.any() or (where(array, r"^.{5}") & ~listed).any()
-    ):  # more than a word for a missing value
+    listed = where(array, _LISTED)
+    if not listed.any() or (where(array, r"^.{5}|[0-9]") & ~listed).any():  # no word for missing
         return None
-    inner = pc.utf8_trim(pc.replace_substring(array, ",", " "), "[] \n")
+    inner = pc.utf8_trim_whitespace(pc.replace_substring_regex(array, r"[\[\],]", " "))
     return pc.utf8_split_whitespace(inner).take(_or_null(np.arange(len(array)), listed))
 
 

@@ -16,7 +16,7 @@ _Leaf = tuple[str, list[int], pa.Field]  # its name, and its place at each level
 
 
 def _is_vector(kind: pa.DataType) -> bool:
-    return pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_VECTOR
+    return pa.types.is_struct(kind) and {field.name for field in kind} == set(_SPARK_VECTOR)
 
 
 def _leaves(fields: Iterable[pa.Field]) -> Iterator[_Leaf]:
@@ -30,7 +30,7 @@ def _leaves(fields: Iterable[pa.Field]) -> Iterator[_Leaf]:
 
 def _dense(vectors: pa.StructArray) -> pa.Array:
     """Spark stores a vector that is mostly zeros as its size, indices and values."""
-    _, sizes, indices, values = vectors.flatten()
+    _, sizes, indices, values = (pc.struct_field(vectors, name) for name in _SPARK_VECTOR)
     if sizes.null_count == len(sizes) or values.null_count:
         return values
     lengths, is_sparse = as_numpy(pc.list_value_length(values)), as_numpy(sizes.is_valid())

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -69,4 +70,6 @@ def find_header(lines: list[str], wanted: Wanted, given: list[str] | None = None
     if not complete:  # spaces come last, since a title has them too
         spaced, complete = _best(lines, wanted, " ")
         header = spaced if complete or (len(header.names) < 2 and lines[0][0] == '"') else header
+    if re.fullmatch(r"[-:| ]+-[-:| ]+\s*", "".join(lines[header.lines :][:1])):  # Markdown's rule
+        header = header._replace(lines=header.lines + 1)
     return _with_unnamed_column(header, lines)

@@ -49,7 +49,7 @@ class Wanted(NamedTuple):
         return found
 
     def hits(self, columns: Sequence[str]) -> tuple[int, int]:
-        found = self.matches(columns)
+        found = self.matches(named(columns))
         return sum(key in found for key in self.required), len(found)
 
     def located(self, columns: Sequence[str], where: str) -> dict[Key, int]:
@@ -66,6 +66,11 @@ class Wanted(NamedTuple):
                     )
                 places[key._replace(label=label)] = indices[0]
         return places
+
+
+def named(columns: Sequence[str]) -> list[str]:
+    """A column without a name, such as an index, gets the one that pandas gives it."""
+    return [name or f"Unnamed: {at}" for at, name in enumerate(columns)]
 
 
 def folded(name: str) -> str:

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from fastmetrics.cli.reading import database
 from fastmetrics.cli.reading.arrays import as_arrow, as_numpy, is_text, may_hold, repeated
-from fastmetrics.cli.reading.cells import UnevenListsError, as_lists, spread, tidy
+from fastmetrics.cli.reading.cells import UnevenListsError, as_lists, spread, tidy, unwrapped
 from fastmetrics.cli.reading.columnar import Columnar
-from fastmetrics.cli.reading.headers import PRED, TRUTH, VALUE, Key, Wanted, folded
+from fastmetrics.cli.reading.headers import PRED, TRUTH, VALUE, Key, Wanted, folded, named
 from fastmetrics.cli.reading.inputs import FileError, Input
 from fastmetrics.cli.reading.packing import DAMAGE, TEXT, WORKBOOK, unpack
 from fastmetrics.cli.reading.records import Records, is_json
@@ -59,7 +59,10 @@ class Source:
         if container is not None:
             own = set(map(folded, container.columns))
             self._constants = {k: value for k, value in partitions.items() if folded(k) not in own}
-            self._columns, self._chunks = [*container.columns, *self._constants], container.chunks
+            self._columns, self._chunks = (
+                [*named(container.columns), *self._constants],
+                container.chunks,
+            )
             self.places = wanted.located(self._columns, self.name)
             self.delimiter, self._has_header = container.delimiter, bool(container.delimiter)
 
@@ -68,8 +71,8 @@ class Source:
     ) -> Columnar | Records | Delimited | None:
         file, self.spells_numbers = unpack(given), False
         if file.container == WORKBOOK:
-            file = sheet_as_text(file.input, wanted, options.sheet, sheet_option)
-            options = options._replace(quotes=DOUBLE)
+            file = sheet_as_text(file.input, wanted, options, sheet_option)
+            options, self.spells_numbers = options._replace(quotes=DOUBLE), bool(options.decimal)
         elif file.container != TEXT:
             return Columnar(file)
         else:
@@ -117,14 +120,16 @@ class Source:
         for key, place in self.places.items():
             if (array := arrays.get(place)) is None:
                 array = repeated(self._constants[self._columns[place]], len(rows))
-            if key.role == PRED and not key.label and (lists := as_lists(array)) is not None:
+            array = unwrapped(array) if key.role in (TRUTH, PRED) else array
+            may_list = key.role == PRED or (key.role == TRUTH and not is_text(array))
+            if may_list and not key.label and (lists := as_lists(array)) is not None:
                 batch.columns.update(self._spread(batch, key, lists))
             elif key in self._widths and array.null_count == len(array):
                 batch.columns.update(dict.fromkeys(self._places_in_lists(key), array))
             else:
                 batch.columns[key] = array
         for key, array in batch.columns.items():
-            if pa.types.is_nested(array.type):
+            if pa.types.is_nested(array.type) or (key.role == TRUTH and key.label != ""):
                 raise FileError(
                     f"{self.name}, column {self.name_of(key)!r}: it holds lists or objects. Only "
                     "predictions may, as one list of numbers a row."

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastmetrics.cli.reading.arrays import as_whole
+from fastmetrics.cli.reading.cells import as_ids
 from fastmetrics.cli.reading.headers import ID, Key
 from fastmetrics.cli.reading.inputs import FileError
 from fastmetrics.cli.reading.numbers import DecimalMarks
@@ -52,7 +52,7 @@ class Survey:
                 self._require_same_columns(batch)
                 for key, array in batch.columns.items():
                     if key.role == ID:
-                        if key not in self.text_ids and as_whole(array) is None:
+                        if key not in self.text_ids and as_ids(array).type != "int64":
                             self.text_ids.add(key)
                         continue
                     self.marks.observe(batch, key)

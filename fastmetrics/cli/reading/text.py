@@ -30,6 +30,7 @@ class ReadingOptions(NamedTuple):
     header: list[str] | None = None
     quotes: str | None = None
     sheet: str | None = None
+    decimal: str | None = None
 
 
 def wrong_encoding(where: str, encoding: str) -> FileError:

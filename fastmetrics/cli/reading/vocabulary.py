@@ -121,11 +121,21 @@ class Spellings:
         return found
 
 
+def _truth_values(truth: set[Label], everywhere: set[Label]) -> dict[str, int]:
+    """The words that stand for 0 and 1, if the truth has no others. Letters must come in pairs."""
+    letters = {str(each).casefold() for each in everywhere} & {"t", "f", "y", "n"}
+    words = {
+        k: v for k, v in _TRUTH_VALUES.items() if len(k) > 1 or letters in ({"t", "f"}, {"y", "n"})
+    }
+    return words if {str(each).casefold() for each in present(truth)} <= {"0", "1", *words} else {}
+
+
 class Vocabulary:
     """One final value for each label of some columns: all integers, or else all text.
 
     Rows are read as int64: the labels themselves, or codes of the text, which `decoded` undoes.
     With `literal`, words such as NA are labels among text. With `blanks`, so is what is missing.
+    The `truth` among them decides whether yes and true are 1.
     """
 
     def __init__(
@@ -134,19 +144,23 @@ class Vocabulary:
         is_key: bool = False,
         literal: bool = False,
         blanks: bool = False,
+        truth: set[Label] | None = None,
     ) -> None:
         found, self._is_key = set(labels), is_key
         words = {each for each in found if isinstance(each, str)}
         unsure = {word for word in words if word.casefold() in MISSING}
         numbers = {each for each in found if isinstance(each, int)}
         known = {word.casefold() for word in words - unsure}
-        is_pair = not known & {"t", "f", "y", "n"} or known in ({"t", "f"}, {"y", "n"})
-        self._is_boolean = not is_key and is_pair and numbers | known <= {0, 1, *_TRUTH_VALUES}
-        self.is_numeric = self._is_boolean or (
-            not known and max(map(abs, numbers), default=0) < 2**63
+        self._truth_values = (
+            {} if is_key else _truth_values(found if truth is None else truth, found)
         )
+        self.is_numeric = (
+            known <= self._truth_values.keys() and max(map(abs, numbers), default=0) < 2**63
+        )
+        own = sorted(truth or found, key=str) if self._truth_values else []
+        self._spelled = {self._folded(each): each for each in own}  # as the truth has 0 and 1
         if literal and not blanks and unsure - {""}:
-            self.is_numeric = self._is_boolean = False
+            self.is_numeric = False
         never = {""} if literal else {"", *_NEVER_LABELS}
         self._missing = unsure if self.is_numeric else unsure & never
         self._names_blanks = blanks and bool(self._missing)
@@ -158,10 +172,12 @@ class Vocabulary:
                 list(map(str, listed)) + [BLANK_SEGMENT] * self._names_blanks, object
             )
 
+    def _folded(self, label: Label) -> Label:
+        return self._truth_values.get(label.casefold(), label) if isinstance(label, str) else label
+
     def value(self, label: Label) -> Any:
-        if self._is_boolean and isinstance(label, str):
-            return _TRUTH_VALUES.get(label.casefold(), label)
-        return label if self.is_numeric else str(label)
+        label = self._folded(label) if self._truth_values else label
+        return label if self.is_numeric else str(self._spelled.get(label, label))
 
     def values(self, labels: Iterable[Label]) -> set[Any]:
         return {self.value(label) for label in labels if label not in self._missing}

@@ -8,12 +8,15 @@ from fastmetrics.cli.reading.dialects import HEADER_LINES
 from fastmetrics.cli.reading.headers import Wanted
 from fastmetrics.cli.reading.inputs import FileError, Input
 from fastmetrics.cli.reading.packing import Unpacked
+from fastmetrics.cli.reading.text import ReadingOptions
 from fastmetrics.errors import require_extra
 
 
-def _spelled(cell: object) -> object:
+def _spelled(cell: object, mark: str = ".") -> object:
     """A workbook has only floats, also for a header such as 2024."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+    if not isinstance(cell, float):
+        return cell
+    return int(cell) if cell.is_integer() else repr(cell).replace(".", mark)
 
 
 def _rows(book: Any, name: str) -> list[list[Any]]:
@@ -32,10 +35,12 @@ def _rows(book: Any, name: str) -> list[list[Any]]:
     return rows
 
 
-def sheet_as_text(file: Input, wanted: Wanted, sheet: str | None, option: str) -> Unpacked:
+def sheet_as_text(file: Input, wanted: Wanted, options: ReadingOptions, option: str) -> Unpacked:
     """Of the sheet named; or else of the one that has the columns."""
     require_extra("report", "python_calamine")
     from python_calamine import CalamineError, CalamineWorkbook
+
+    sheet, mark = options.sheet, options.decimal or "."
 
     def hits(name: str) -> int:
         rows = _rows(book, name)[:HEADER_LINES]
@@ -56,7 +61,9 @@ def sheet_as_text(file: Input, wanted: Wanted, sheet: str | None, option: str) -
                     )
             rows = _rows(book, names[0] if sheet is None else sheet)
             with file.new_file("w", "utf-8") as copy:
-                csv.writer(copy, delimiter="\t").writerows(map(_spelled, row) for row in rows)
+                csv.writer(copy, delimiter="\t").writerows(
+                    [_spelled(cell, mark) for cell in row] for row in rows
+                )
     except CalamineError as error:
         raise FileError(f"{file.name} is not a workbook that can be read: {error}") from error
     return Unpacked(file._replace(path=Path(copy.name)))
