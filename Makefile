@@ -47,11 +47,13 @@ docs: $(VENV)/.test demo
 	$(BIN)/python -m docs.build
 
 $(VENV)/.product: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) "pip>=25.1"
-	$(INSTALL) --editable ".[report,dask]"
-	touch $@
+	@echo "Installing fastmetrics and what it needs into $(VENV). This takes about a minute, once."
+	@$(PYTHON) -m venv $(VENV)
+	@$(INSTALL) "pip>=25.1"
+	@$(INSTALL) --editable ".[report,dask]"
+	@touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.torch $(VENV)/.peers: $(VENV)/.%: $(VENV)/.product
-	$(INSTALL) --group $*
-	touch $@
+	@echo "Installing the group $* into $(VENV)."
+	@$(INSTALL) --group $*
+	@touch $@

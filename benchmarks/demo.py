@@ -1,6 +1,8 @@
 """Scores ten million predictions beside scikit-learn, and writes a report on a small file."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,44 +13,69 @@ from sklearn import metrics as sk
 
 import fastmetrics as fm
 from benchmarks import jobs
+from benchmarks.machine import duration
 from fastmetrics.cli.command import main
 
 ROWS = 10_000_000
 FOLDER = Path("build")
 
 
-def _timed(function: Any, *arrays: Any, repeats: int) -> tuple[float, float]:
+def _timed(call: Callable[[], Any], repeats: int) -> tuple[Any, float]:
     seconds = []
     for _ in range(repeats):
         started = time.perf_counter()
-        value = function(*arrays)
+        value = call()
         seconds.append(time.perf_counter() - started)
     return value, min(seconds)
+
+
+def _line(*cells: str) -> None:
+    print("{:<34}{:>14}{:>14}{:>14}{:>8}".format(*cells), flush=True)
+
+
+def _race(name: str, ours: Callable[[], Any], theirs: Callable[[], Any], times: int = 1) -> None:
+    """scikit-learn's call stands for so many `times` as much work."""
+    (value, seconds), (expected, slow) = _timed(ours, 3), _timed(theirs, 1)
+    np.testing.assert_allclose(value, expected, rtol=1e-9)
+    cells = duration(seconds), duration(slow * times) + "*" * (times > 1)
+    _line(name, f"{np.mean(value):.8f}", *cells, f"{slow * times / seconds:,.0f}x")
+
+
+def _streamed(y: np.ndarray, scores: np.ndarray) -> float:
+    stream = fm.Accumulator("roc_auc")
+    for batch in zip(np.split(y, 100), np.split(scores, 100), strict=True):
+        stream.update(*batch)
+    return stream.result().value("roc_auc")
 
 
 def race() -> None:
     y, scores = jobs.binary(ROWS)
     labels, values = (y, 1 * (scores >= 0.5)), jobs.values(ROWS)
     print(
-        f"{ROWS:,} predictions on {fm.get_num_threads()} threads. A first call compiles its "
-        "kernels.\n"
+        f"{ROWS:,} predictions on {fm.get_num_threads()} threads. First calls compile "
+        "their kernels.\n"
     )
-    print(f"{'':24}{'fastmetrics':>24}{'scikit-learn':>26}{'ratio':>8}")
+    _line("", "value in both", "fastmetrics", "scikit-learn", "ratio")
     for name, arrays in {
         "accuracy_score": labels,
         "f1_score": labels,
         "roc_auc_score": (y, scores),
-        "average_precision_score": (y, scores),
         "log_loss": (y, scores),
         "mean_squared_error": values,
         "r2_score": values,
     }.items():
-        ours, theirs = (_timed(getattr(m, name), *arrays, repeats=n) for m, n in ((fm, 4), (sk, 2)))
-        np.testing.assert_allclose(ours[0], theirs[0], rtol=1e-9)
-        cells = "".join(
-            f"{value:15.10f}{seconds * 1e3:7.1f} ms" for value, seconds in (ours, theirs)
-        )
-        print(f"{name:24}{cells}{theirs[1] / ours[1]:7.0f}x", flush=True)
+        _race(name, *(partial(getattr(module, name), *arrays) for module in (fm, sk)))
+    by = np.random.default_rng(1).integers(0, 20, ROWS)
+    _race(
+        "F1 in each of 20 groups",
+        lambda: [each["value"] for each in fm.evaluate(*labels, "f1", by=by)],
+        lambda: [sk.f1_score(y[by == key], labels[1][by == key]) for key in range(20)],
+    )
+    whole = partial(sk.roc_auc_score, y, scores)
+    _race("ROC AUC streamed in 100 batches", partial(_streamed, y, scores), whole)
+    interval = partial(fm.bootstrap, y, scores, "roc_auc", rng=0)
+    _race("ROC AUC with 1,000 resamples", lambda: interval().value("roc_auc"), whole, 1000)
+    print("* one call, times 1,000")
 
 
 def predictions(rows: int, separations: dict[str, float]) -> pa.Table:

@@ -234,6 +234,25 @@ def command() -> Lines:
         )
 
 
+def join() -> Lines:
+    import polars as pl
+
+    (y, scores), columns = jobs.binary(10**7), ("--truth", "y", "--pred", "a")
+    rows = pl.DataFrame({"y": y, "a": scores}).with_row_index("id")
+    for kind, ids in (("whole numbers", pl.col("id")), ("text", pl.format("user_{}", "id"))):
+        with tempfile.TemporaryDirectory() as folder:
+            one, truth, mine = (Path(folder, name) for name in ("one", "truth", "mine"))
+            (own := rows.with_columns(id=ids)).write_parquet(one)
+            own.select("id", "y").write_parquet(truth)
+            own.select("id", "a").sample(fraction=1, shuffle=True, seed=0).write_parquet(mine)
+            alone, joined = (
+                min(_command(*files, *columns)[0] for _ in range(2))
+                for files in ([one], [mine, "--truth-file", truth, "--id", "id"])
+            )
+        name = f"report on two files of 1e7 rows joined by {kind} in no order, over that on one"
+        yield name, f"{duration(joined)}, {ratio(joined / alone)}", "3x"
+
+
 def plots() -> Lines:
     from matplotlib.figure import Figure
 
@@ -264,6 +283,11 @@ def first_calls() -> Lines:
         "d2_tweedie_score(w, s, power=1.5)",
         "d2_log_loss_score(y, m, sample_weight=w)",
         "ndcg_score(m, m)",
+        "evaluate(y > 1, s, by=y)",
+        "evaluate(y, s, ['ndcg@10', 'map', 'mrr'], per=np.arange(n) // 50)",
+        "evaluate(y, m, kind='logit')",
+        "bootstrap(y > 1, s)",
+        "spearman_correlation(w, s)",
         "metric_at_thresholds(y // 2, s, fm.f1_score)",
     ]
     times = {}
@@ -278,7 +302,7 @@ def first_calls() -> Lines:
     slowest = max(calls, key=times.get)
     yield (
         f"the slowest of {len(calls)} heavy first calls on an empty cache",
-        f"`{slowest.partition('(')[0]}`, {duration(times[slowest])}",
+        f"`{slowest}`, {duration(times[slowest])}; {sum(times[c] > 5 for c in calls)} are over 5 s",
         "under 5 s",
     )
     yield "`warmup()` on an empty cache", duration(times["warmup()"]), ""
@@ -293,6 +317,7 @@ CHECKS = {
         large_bootstrap,
         cluster,
         command,
+        join,
         plots,
         first_calls,
     )

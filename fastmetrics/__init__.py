@@ -103,7 +103,7 @@ from fastmetrics.metrics.regression import (
 from fastmetrics.metrics.report import classification_report
 from fastmetrics.metrics.retrieval import mean_average_precision, reciprocal_rank
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names that load on first use, with their modules.
 _LAZY = {

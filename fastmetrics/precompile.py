@@ -9,7 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fastmetrics.engines.cpu.rows import SPAN_CELLS
+from fastmetrics.evaluation.accumulator import Accumulator
 from fastmetrics.evaluation.evaluate import evaluate
+from fastmetrics.inference.bootstrap import bootstrap
 from fastmetrics.metrics.curves import auc
 from fastmetrics.metrics.definition import LABELS, METRICS, VALUES
 
@@ -57,3 +59,7 @@ def _exercise(rng: np.random.Generator, rows: int, dtype: str, weights: np.ndarr
     auc(np.sort(scores), scores)
     evaluate(binary, scores, by=classes // 2, sample_weight=weights)
     evaluate(scores, scores, by=classes, sample_weight=weights)
+    bootstrap(binary, scores, n_resamples=2, sample_weight=weights, rng=0)
+    stream = Accumulator(["accuracy", "f1_macro", "log_loss"], kind="logit", ignore_index=-100)
+    for _ in range(3):  # later batches take a path of their own
+        stream.update(classes, matrix, sample_weight=weights).result()

@@ -15,7 +15,7 @@ from fastmetrics.evaluation.evaluate import evaluate
 from fastmetrics.evaluation.models import default_metrics, survey_models
 from fastmetrics.evaluation.names import look_up
 from fastmetrics.inputs.classes import as_array
-from fastmetrics.inputs.reading import Settings
+from fastmetrics.inputs.reading import LOGIT, Settings
 from fastmetrics.inputs.surveys import joined
 from fastmetrics.inputs.tables import Truth
 from fastmetrics.metrics.calibration import calibration_error
@@ -29,6 +29,7 @@ def _metrics(batches: Iterable[Rows], data: Dataset, chosen: list[str] | None) -
     settings, seen = Settings.checked(**data.task.options), []
     for rows in batches:
         truth = Truth(rows.y, None, None, False)
+        truth.of_logits = settings.kind == LOGIT
         surveys = [truth.survey, *survey_models(truth, rows.predictions, settings, False).values()]
         if data.task.is_regression:
             break

@@ -255,9 +255,10 @@ def _named_requests(names: Any, *settings: Any) -> Requests:
 
 
 def requests_for(metrics: Any, *settings: Any) -> Requests:
-    """Takes `Settings.checked`'s arguments. Names are looked up once, for the loop of a search."""
+    """Takes `Settings.checked`'s arguments. Names and defined metrics are planned only once."""
     names = tuple(metrics) if type(metrics) is list else metrics
-    are_names = type(names) is str or (type(names) is tuple and set(map(type, names)) == {str})
-    if are_names and _CONSTANTS.issuperset(map(type, settings)):
+    listed = names if type(names) is tuple else (names,)
+    are_fixed = type(names) is str or all(type(m) is str or definition_of(m) for m in listed)
+    if are_fixed and _CONSTANTS.issuperset(map(type, settings)):
         return _named_requests(names, *settings)
     return Requests(metrics, Settings.checked(*settings))

@@ -102,7 +102,7 @@ def _direction(better: Any, data: Any, name: Any) -> int:
         words = set(re.findall("[a-z]+", name.lower()))
         if better is None and not known and words & _LOWER_WORDS and "neg" not in words:
             raise InvalidArgumentError(
-                f'By its name, {name!r} may be better when lower. Say which with better=.'
+                f"By its name, {name!r} may be better when lower. Say which with better=."
             )
     return (known or 1) if better is None else 1 if better == "higher" else -1
 

@@ -121,6 +121,8 @@ def _sum_by_group(
     cells, (codes, code_dtype) = groups.count * outputs, group_codes(groups)
     fields = 1 + (SECOND if value else LOSS if weights is None else MASS)
     spans, few = count_spans(y.size, 3 * fields * cells), groups.count <= _FEW_GROUPS
+    if spans == 1 and y.size >= max(4 * fields * cells, 4 * SPAN_CELLS):
+        spans = 2  # a second large table costs less than an idle core
     parts, copies = np.zeros((spans, cells, FIELDS if few else fields)), copies_for(cells)
     kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
 

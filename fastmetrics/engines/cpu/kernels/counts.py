@@ -12,15 +12,15 @@ import numpy as np
 from numba.core import types
 
 from fastmetrics.engines.cpu.kernels.jit import Array, Out, helper, helper_by_type, kernel
-from fastmetrics.engines.cpu.kernels.primitives import add_unordered, select, unsigned
-from fastmetrics.engines.cpu.kernels.views import code_at, part, value_at
+from fastmetrics.engines.cpu.kernels.primitives import add_unordered, prefetch, select, unsigned
+from fastmetrics.engines.cpu.kernels.views import code_at, part, stack_array, value_at
 
 NOT_A_LABEL = 2**62
 LARGEST_DIRECT_LABEL = 2**52  # every dtype's conversion keeps smaller labels exact
 HIT, MISSED, FALSE_ALARM, _IGNORED = range(4)
 MARGIN_FIELDS = 4
 
-TILE_ROWS = 2048
+TILE_ROWS, SHORT_ROWS = 2048, 128
 
 
 @helper_by_type
@@ -116,6 +116,41 @@ def _flush(pending: Array, cells: Array) -> None:
         pending[cell] = -0.0
 
 
+@helper
+def _add_to_tables(
+    y: Array,
+    p: Array,
+    weights: Array | None,
+    groups: Array | None,
+    cells: Array,
+    low: int,
+    width: int,
+    count: int,
+    copies: int | None,
+) -> bool:
+    """Finding a few rows' cells vectorises. While they are counted, the next rows load."""
+    places, turns = stack_array(SHORT_ROWS, np.uint32), np.uint32(value_at(copies, 0))
+    for first in range(0, len(y), SHORT_ROWS):
+        last, stray = min(first + SHORT_ROWS, len(y)), False
+        ys, ps = part(y, first, last), part(p, first, last)
+        ws, gs = part(weights, first, last), part(groups, first, last)
+        for row in range(len(ys)):
+            a, b = unsigned(as_label(ys[row]) - low), unsigned(as_label(ps[row]) - low)
+            stray |= (a >= unsigned(width)) | (b >= unsigned(width))
+            base = code_at(gs, row, count) * turns + (unsigned(row) & (turns - unsigned(1)))
+            places[row] = (base * unsigned(width) + a) * unsigned(width) + b
+        if stray:
+            return True
+        for row in range(len(ys)):
+            if not row & 7:
+                prefetch(ys, row + 2 * SHORT_ROWS)
+                prefetch(ps, row + 2 * SHORT_ROWS)
+            cells[places[row]] += cells.dtype.type(
+                1 if weights is None else value_at(ws, row) + 0.0
+            )
+    return False
+
+
 @kernel
 def count_cells(
     y: Array,
@@ -144,7 +179,10 @@ def count_cells(
         last = min(first + step, stop)
         ys, ps = part(y, first, last), part(p, first, last)
         ws, gs = part(weights, first, last), part(groups, first, last)
-        for row in range(len(ys)):
+        in_two_steps = not margins and len(cells) < 2**31
+        if in_two_steps and _add_to_tables(ys, ps, ws, gs, pending, low, width, count, copies):
+            return True
+        for row in range(0 if in_two_steps else len(ys)):
             a, b = unsigned(as_label(ys[row]) - low), unsigned(as_label(ps[row]) - low)
             if a >= across or b >= across:
                 return True
