@@ -3,12 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
+# Those that reach every CPU kernel, and those that lean on other libraries.
 KERNEL_TESTS := $(addprefix tests/,engines/test_fast_paths.py engines/test_switches.py \
-	evaluation/test_per_key.py inference/test_bias_variance.py inference/test_bootstrap.py \
-	inference/test_large_samples.py inputs/test_logits_and_shapes.py inputs/test_staging.py \
-	metrics/test_bad_input.py metrics/test_values.py states)
+	evaluation/test_per_key.py inference/test_bootstrap.py inference/test_large_samples.py \
+	inputs/test_staging.py metrics/test_bad_input.py metrics/test_values.py states)
+LIBRARY_TESTS := $(addprefix tests/,cli/test_files.py cli/test_joins.py \
+	inference/test_bias_variance.py inference/test_compare.py metrics/test_own_metrics.py \
+	tuning/test_scorers.py)
+OLDEST := $(VENV)/oldest
 
-.PHONY: demo test test-bounds lint bench bench-gpu simulate docs
+.PHONY: demo test test-all test-oldest lint bench bench-gpu simulate docs
 
 demo: $(VENV)/.product
 	$(BIN)/python -m benchmarks.demo
@@ -16,10 +20,14 @@ demo: $(VENV)/.product
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
 
-# The tests that reach every CPU kernel, with each index checked.
-test-bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not processes" $(KERNEL_TESTS) \
-		-k "not thread_count and not coverage_and"
+# With every case of the slow grids.
+test-all: $(VENV)/.test
+	$(BIN)/pytest -q -n 2 --every-case
+
+# On the oldest libraries that we allow, and with each index of a kernel checked.
+test-oldest: $(OLDEST)/.done
+	NUMBA_BOUNDSCHECK=1 $(OLDEST)/bin/python -m pytest -q -n 2 -m "not processes" \
+		-W ignore::DeprecationWarning -k "not thread_count" $(KERNEL_TESTS) $(LIBRARY_TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -56,4 +64,11 @@ $(VENV)/.product: pyproject.toml
 $(VENV)/.test $(VENV)/.lint $(VENV)/.torch $(VENV)/.peers: $(VENV)/.%: $(VENV)/.product
 	@echo "Installing the group $* into $(VENV)."
 	@$(INSTALL) --group $*
+	@touch $@
+
+$(OLDEST)/.done: pyproject.toml
+	@echo "Installing the oldest libraries into $(OLDEST)."
+	@$(PYTHON) -m venv $(OLDEST)
+	@$(OLDEST)/bin/python -m pip install --quiet "pip>=25.1"
+	@$(OLDEST)/bin/python -m pip install --quiet --no-compile --group oldest --editable ".[report,dask]"
 	@touch $@

@@ -20,6 +20,20 @@ LARGE, SMALL, START, DROP_IN, UNTUNED = (
     "Drop-in",
     "Untuned inputs",
 )
+HEADLINES = {
+    "macro F1, 1e7 rows": (LARGE, "macro F1, 10 classes"),
+    "ROC AUC, 1e7 rows": (LARGE, "ROC AUC"),
+    "MSE, 1e7 rows": (LARGE, "MSE"),
+    "F1 by 100 groups, 1e7 rows": ("Groups, ten million rows", "f1 by 100"),
+    "a stream of 2,000 batches of 32 x 10": (
+        "Streams",
+        "2,000 updates of accuracy, tensors of 32 x 10",
+    ),
+    "an interval of ROC AUC, 1e5 rows": (
+        "Intervals, 1,000 resamples",
+        "percentile, roc_auc, 1e5 rows",
+    ),
+}
 PEERS = (
     "scikit-learn",
     "rapidstats",
@@ -184,16 +198,22 @@ def _chart(rows: list[Row]) -> None:
 
 
 def _headline(sections: dict[str, list[Row]]) -> str:
+    found = {(row.section, row.name): row for own in sections.values() for row in own}
     lines = [
-        [row.name, duration(row.seconds[OURS]), ratio(row.lead(SKLEARN)), ratio(row.lead())]
-        for row in sections[LARGE]
+        [
+            name,
+            duration(row.seconds[OURS]),
+            ratio(row.lead(SKLEARN)) if SKLEARN in row.seconds else "",
+            f"{ratio(row.lead())} {row.rival}",
+        ]
+        for name, row in ((name, found[key]) for name, key in HEADLINES.items())
     ]
     cached, empty = (
         [row.seconds[OURS] for row in sections[START] if word in row.name]
         for word in ("cached", "empty")
     )
     return f"""
-{table(["ten million rows, two cores", "time", "against scikit-learn", "against the fastest other"], lines)}
+{table(["on two cores", "time", "against scikit-learn", "against the fastest other"], lines)}
 
 The first call of a metric compiles it: import and call take {min(empty):.1f} to {max(empty):.1f} s once, and {max(cached):.1f} s in later processes.
 """

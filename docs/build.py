@@ -134,7 +134,7 @@ def _metric_row(name: str, entry: Metric) -> str:
         **{p.name: 1 for p in needed if p.kind == p.KEYWORD_ONLY and p.default is p.empty}
     )
     cells = (
-        f"[`{name}`](api.md#{name})",
+        f"[`{name}`](api.md#{name})" if name in fm.__all__ else f"`{name}` (a name only)",
         ", ".join(f"`{each}`" for each in names),
         f"`{entry.cut}`" if entry.cut else "",
         entry.takes.name,
@@ -152,7 +152,7 @@ def metric_table() -> str:
     rows = "\n".join(_metric_row(*each) for each in entries)
     return f"""# All metrics
 
-Written by `make docs` from the definitions. Each is a function, and its names work wherever a
+Written by `make docs` from the definitions. A metric's names work wherever a
 metric is asked for. `@` after a name sets its cut, as in `"ndcg@10"`. A blank direction marks a
 table, a curve or a value with no better side. The last column is for default options; see
 [GPUs](gpu.md).

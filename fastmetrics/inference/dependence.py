@@ -15,7 +15,7 @@ from fastmetrics.inputs.arrays import count_rows, flatten_column, require_finite
 from fastmetrics.inputs.classes import take_rows
 from fastmetrics.inputs.containers import refuse_missing, unwrap
 from fastmetrics.inputs.frames import frame_columns
-from fastmetrics.inputs.groups import read_groups
+from fastmetrics.inputs.groups import Grouped, read_groups
 from fastmetrics.inputs.tables import Truth
 
 MAX_MOMENTS = 1024  # times are first joined into so many short stretches, at most
@@ -53,9 +53,13 @@ class Dependence(NamedTuple):
 
 
 def _one_column(keys: Any, name: str) -> Any:
-    columns = frame_columns(keys)
-    column = flatten_column(unwrap(columns[0] if columns else keys, name))
-    if (width := len(columns or ()) if column.ndim < 2 else column.shape[1]) > 1:
+    if type(keys) is Grouped:  # each sample's key, spread over its places
+        column, width = keys, len(keys.keys.orders)
+    else:
+        columns = frame_columns(keys)
+        column = flatten_column(unwrap(columns[0] if columns else keys, name))
+        width = len(columns or ()) if column.ndim < 2 else column.shape[1]
+    if width > 1:
         raise InvalidArgumentError(f"{name} has {width} columns. {_REMEDIES[name]}")
     return column
 

@@ -112,7 +112,6 @@ def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
         count_rows(range(rows), keys.codes, name)
         used, groups = _numbered(keys.codes, name)
         return keys.keys._replace(values=keys.keys.values[used.astype(int)]), groups
-    names = keys if isinstance(keys, Mapping) else column_names(keys) or getattr(keys, "names", ())
     if not (columns := list(keys.values()) if isinstance(keys, Mapping) else frame_columns(keys)):
         column = flatten_column(unwrap(keys, name))
         columns = list(column.T) if column.ndim == 2 and column.shape[1] else [column]
@@ -129,6 +128,7 @@ def read_groups(keys: Any, rows: int, name: str) -> tuple[Keys, Groups]:
         groups, joint = subdivided(groups, more)
         fields = [*(field[joint // len(own)] for field in fields), own[joint % len(own)]]
     listed = zip(*(Keys(field, ()).listed() for field in fields), strict=True)
+    names = keys if isinstance(keys, Mapping) else column_names(keys) or getattr(keys, "names", ())
     named = [
         f"group_{at}" if own is None else str(own)
         for at, own in enumerate(list(names) or [None] * len(parts))

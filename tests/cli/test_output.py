@@ -245,6 +245,7 @@ def mangled(rng):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MANGLED_SEEDS", "4"))))
+@pytest.mark.one_in(2)
 def test_no_input_ends_in_a_traceback(command, capsys, seed):
     rng, statuses = random.Random(seed), set()
     for _ in range(150):

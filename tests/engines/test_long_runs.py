@@ -34,11 +34,11 @@ def test_ctrl_c_stops_a_bootstrap():
     program = """
         import signal, numpy as np, fastmetrics as fm
         y = np.random.default_rng(0).random(10**6)
-        fm.bootstrap(y, y * y, "r2", n_resamples=2)
+        fm.bootstrap(y, y * y, "d2_pinball", n_resamples=2)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.5)
         try:
-            fm.bootstrap(y, y * y, "r2", n_resamples=10**7)  # would take an hour
+            fm.bootstrap(y, y * y, "d2_pinball", n_resamples=10**6)  # would take minutes
         except KeyboardInterrupt:
             print(fm.r2_score(y, y))
     """

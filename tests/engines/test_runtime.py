@@ -78,6 +78,7 @@ def test_editing_a_callee_or_a_flag_recompiles(installed):
 
 
 @pytest.mark.parametrize(("zipped", "sourceless"), [(True, False), (False, True), (True, True)])
+@pytest.mark.one_in(3)
 def test_a_new_release_recompiles_however_it_is_installed(installed, zipped, sourceless):
     def release():
         site = installed / "site"

@@ -199,6 +199,7 @@ TARGETS = {
 @pytest.mark.parametrize(
     "rows", [2, *around(sums.TILE_ROWS), BLOCK_CELLS + 1, 2 * SPAN_CELLS - 1, 2 * SPAN_CELLS]
 )
+@pytest.mark.one_in(2)
 def test_centred_sums(rows, shape):
     rng = np.random.default_rng(rows)
     y = TARGETS[shape](rng.normal(size=rows))

@@ -66,6 +66,7 @@ def scheduler(request):
 
 @pytest.mark.usefixtures("scheduler")
 @pytest.mark.parametrize("how", REORDERED)
+@pytest.mark.one_in(3)
 def test_columns_of_a_reordered_frame(files, how):
     frame = REORDERED[how](*files)
     derived = (frame.p * 2 - frame.u.mean() if "u" in frame else frame.p * 2).map_partitions(abs)
@@ -85,6 +86,7 @@ def test_columns_of_a_reordered_frame(files, how):
 
 @pytest.mark.usefixtures("scheduler")
 @pytest.mark.parametrize("how", REORDERED)
+@pytest.mark.one_in(3)
 def test_a_reordered_frame_pairs_with_nothing_else_until_persisted(files, how):
     frame = REORDERED[how](*files)
     for y, p in (

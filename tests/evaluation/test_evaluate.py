@@ -46,6 +46,7 @@ def assert_same_table(actual, expected):
 @quietly
 @pytest.mark.parametrize("weighted", [False, True])
 @each_case
+@pytest.mark.one_in(5)
 def test_every_route_gives_one_value(case, weighted):
     y, p, groups, weights = data_for(case, weighted)
     metrics = {"it": case.metric}
@@ -349,6 +350,7 @@ def test_many_candidates_equal_each_alone(kind, metrics, by):
 
 
 @pytest.mark.parametrize("kind", ["binary", "probabilities", "matrix", "label scores", "values"])
+@pytest.mark.one_in(2)
 def test_metrics_that_share_a_table_give_what_each_does_alone(kind):
     kinds = {"probabilities": ("binary", "scores", "probabilities")}.get(kind, (kind,))
     metrics = {

@@ -93,6 +93,7 @@ def agree(route, references, y, logits, flat_y, probabilities, weights, keep, **
 @pytest.mark.parametrize("route", TABLES)
 @pytest.mark.parametrize("ignoring", [False, True])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.one_in(3)
 def test_class_logits(form, ignoring, route):
     shape, _, axis = FORMS[form]
     y, logits = sample(*FORMS[form], ignoring)
@@ -229,6 +230,8 @@ def test_keys_and_weights_by_sample():
     assert again.to_records() == table.to_records()
     with pytest.warns(UserWarning, match="Only 5 clusters"):
         fm.bootstrap(y, logits, "logloss", cluster=range(6), n_resamples=50, rng=0, **options)
+    with pytest.raises(ValueError, match="2 columns"):
+        fm.bootstrap(y, logits, "logloss", cluster=np.ones((6, 2)), **options)
 
 
 def test_matrices_keep_their_readings():

@@ -98,7 +98,9 @@ def test_missing_values(metric, column):
         [np.nan, "a"],
         pd.Series(["a", None], dtype="str"),
         pd.Series(["a", None], dtype="string[python]"),
-        np.array(["a", None], np.dtypes.StringDType(na_object=None)),
+        np.array(
+            ["a", None], getattr(np.dtypes, "StringDType", lambda **_: object)(na_object=None)
+        ),
     ],
     ids=str,
 )

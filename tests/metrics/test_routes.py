@@ -207,6 +207,7 @@ def test_no_truth(function):
 
 
 @cases(SOME)
+@pytest.mark.one_in(3)
 def test_truth_that_is_not_finite(case):
     y, p = make(case.kind, ROWS)
     refused("NaN", case, spoiled(y, np.nan), p)
@@ -353,6 +354,7 @@ def test_extreme_scales(case, scale):
 
 @pytest.mark.parametrize("scale", [1e200, 1e-200])
 @cases(SOME, lambda case: case.weighs and "n_features" not in case.options)  # those count rows
+@pytest.mark.one_in(3)
 def test_extreme_weights(case, scale):
     agree(case, *make(case.kind, ROWS), make_weights(ROWS) * scale)
 

@@ -37,6 +37,7 @@ def test_equals_reference(case, weighted):
 
 
 @pytest.mark.parametrize("case", BASIC, ids=str)
+@pytest.mark.one_in(5)
 def test_equals_reference_across_threads(case):
     rows = THREADED_ROWS // make(case.kind, 8)[1][0].size + 1
     check(case, rows, weighted=True)
@@ -59,6 +60,7 @@ def test_row_order_is_irrelevant_and_inputs_stay_unchanged(case):
 
 
 @pytest.mark.parametrize("case", BASIC, ids=str)
+@pytest.mark.one_in(3)
 def test_thread_count_changes_no_bit(case):
     rows = 3 * THREADED_ROWS // make(case.kind, 8)[1][0].size
     arrays = [*make(case.kind, rows), *[make_weights(rows)] * case.weighs]

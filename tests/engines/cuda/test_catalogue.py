@@ -29,6 +29,7 @@ def each_of(cases):
 
 
 @each_of(CASES)
+@pytest.mark.one_in(2)
 def test_values_equal_the_cpus(case, engine):
     for rows, weighted, coarse in ((40, False, True), (700, True, False)):
         arrays = [
@@ -43,6 +44,7 @@ COVERED = [case for case in BASIC if is_covered(case)]
 
 
 @each_of(COVERED)
+@pytest.mark.one_in(13)
 def test_laws(case, engine):
     test_values.test_row_order_is_irrelevant_and_inputs_stay_unchanged(OnDevice(*case))
     if case.weighs:
@@ -51,6 +53,7 @@ def test_laws(case, engine):
 
 
 @each_of(COVERED)
+@pytest.mark.one_in(7)
 def test_refusals(case):
     own, (y, p), spoiled = OnDevice(*case), make(case.kind, 20), test_bad_input.spoiled
     test_bad_input.test_shapes(own)
@@ -66,6 +69,7 @@ def test_refusals(case):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 @each_of([case for case in COVERED if case in CATALOGUED])
+@pytest.mark.one_in(11)
 def test_groups_in_tables_and_streams(case, engine):
     y, p = make(case.kind, 600)
     beside = {"by": np.arange(600) % 7 * 3} | (

@@ -20,7 +20,7 @@ from fastmetrics.evaluation import queues
 from tests.cases import CASES, assert_close, make, make_weights
 from tests.engines.cuda.conftest import DEVICE, INTERPRETED, on_a_card, tensor, torch
 from tests.engines.cuda.test_catalogue import OnDevice, is_covered
-from tests.metrics import test_logits_and_shapes as shapes
+from tests.inputs import test_logits_and_shapes as shapes
 
 LOGIT = {"kind": "logit", "ignore_index": shapes.IGNORED}
 SCANNED = ["miou", "accuracy", "top_k_accuracy@3", "log_loss", "brier_score", "ece", "hinge_loss"]
@@ -52,6 +52,7 @@ FLOATS = ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn"]
 
 
 @pytest.mark.parametrize("name", ["bool", *INTEGERS, *FLOATS])
+@pytest.mark.one_in(3)
 def test_every_dtype(name, engine):
     dtype, (y, scores) = getattr(torch, name), make("scores", 200, coarse=True)
     given = tensor(scores if name in FLOATS else abs(scores * 16).round(), dtype)
@@ -85,6 +86,7 @@ def test_half_precision_probabilities(engine):
         ("outputs", ["r2", "mae"]),
     ],
 )
+@pytest.mark.one_in(3)
 def test_any_strides(view, kind, metrics, engine):
     agree(*(view(tensor(each)) for each in make(kind, 100)), metrics, engine)
 
@@ -310,6 +312,7 @@ def batches(count=6, rows=40):
 
 @pytest.mark.parametrize("metrics", [["miou", "log_loss"], ["roc_auc_ovr"]])
 @pytest.mark.parametrize("call", ["result", "state_dict", "merge", "pickle"])
+@pytest.mark.one_in(3)
 def test_bad_batches_add_nothing_and_are_named(metrics, call):
     stream, good = fm.Accumulator(metrics, **LOGIT), fm.Accumulator(metrics, **LOGIT)
     for number, (y, logits) in enumerate(batches(), 1):
