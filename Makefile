@@ -8,8 +8,7 @@ KERNEL_TESTS := $(addprefix tests/,engines/test_fast_paths.py engines/test_switc
 	evaluation/test_per_key.py inference/test_bootstrap.py inference/test_large_samples.py \
 	inputs/test_staging.py metrics/test_bad_input.py metrics/test_values.py states)
 LIBRARY_TESTS := $(addprefix tests/,cli/test_files.py cli/test_joins.py \
-	inference/test_bias_variance.py inference/test_compare.py metrics/test_own_metrics.py \
-	tuning/test_scorers.py)
+	inference/test_bias_variance.py tuning/test_scorers.py)
 OLDEST := $(VENV)/oldest
 
 .PHONY: demo test test-all test-oldest lint bench bench-gpu simulate docs
@@ -24,10 +23,12 @@ test: $(VENV)/.test
 test-all: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --every-case
 
-# On the oldest libraries that we allow, and with each index of a kernel checked.
+# On the oldest libraries that we allow, and with each index of a kernel checked. The stored
+# scorers and the comparison with SciPy need later ones.
 test-oldest: $(OLDEST)/.done
 	NUMBA_BOUNDSCHECK=1 $(OLDEST)/bin/python -m pytest -q -n 2 -m "not processes" \
-		-W ignore::DeprecationWarning -k "not thread_count" $(KERNEL_TESTS) $(LIBRARY_TESTS)
+		-W ignore::DeprecationWarning -k "not thread_count and not stored_scorers and not agrees_with_scipy" \
+		$(KERNEL_TESTS) $(LIBRARY_TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -37,7 +37,7 @@ def _race(name: str, ours: Callable[[], Any], theirs: Callable[[], Any], times: 
     """scikit-learn's call stands for so many `times` as much work."""
     (value, seconds), (expected, slow) = _timed(ours, 3), _timed(theirs, 1)
     np.testing.assert_allclose(value, expected, rtol=1e-9)
-    cells = duration(seconds), duration(slow * times) + "*" * (times > 1)
+    cells = duration(seconds), f"{slow * times / 60:.0f} min*" if times > 1 else duration(slow)
     _line(name, f"{np.mean(value):.8f}", *cells, f"{slow * times / seconds:,.0f}x")
 
 

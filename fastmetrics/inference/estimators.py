@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn import utils
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 
 from fastmetrics.basics import Array
 from fastmetrics.inputs.containers import is_sparse
@@ -23,16 +22,11 @@ def all_rows(X: Any) -> range:
     return range(X.shape[0] if hasattr(X, "shape") else len(X))
 
 
-def _is_pairwise(estimator: Any) -> bool:
-    if hasattr(estimator, "__sklearn_tags__") and hasattr(utils, "get_tags"):
-        return utils.get_tags(estimator).input_tags.pairwise
-    return hasattr(estimator, "_get_tags") and estimator._get_tags()["pairwise"]  # before 1.6
-
-
 def features(estimator: Any, X: Any, rows: Array, train: Array) -> Any:
     """A copy of some rows. A precomputed kernel or distance keeps only the training columns."""
     chosen = _safe_indexing(X, rows)
-    return _safe_indexing(chosen, train, axis=1) if _is_pairwise(estimator) else chosen
+    pairwise = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
+    return _safe_indexing(chosen, train, axis=1) if pairwise else chosen
 
 
 def seeded_clone(estimator: Any, seed: np.random.SeedSequence) -> Any:

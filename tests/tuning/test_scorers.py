@@ -140,7 +140,7 @@ def test_a_routing_request_stays_with_its_scorer():
         asking = fm.get_scorer("neg_log_loss").set_score_request(sample_weight=True)
         fresh, stored = fm.get_scorer("neg_log_loss"), pickle.loads(pickle.dumps(asking))
         assert stored.get_metadata_routing().score.requests["sample_weight"] is True
-        assert fresh.get_metadata_routing().score.requests["sample_weight"] is None
+        assert fresh.get_metadata_routing().score.requests.get("sample_weight") is None
 
 
 # ---- Scorers pickled by release 0.1.0 ----

@@ -82,7 +82,7 @@ class Records:
             f"{literal(glob.escape(str(self._file.input.path.resolve())))}, columns = {{{types}}}, "
             f"format = '{self._format}', "
             "hive_partitioning = false, "
-            f"compression = '{self._file.compression or 'none'}')"
+            f"compression = '{self._file.compression or 'uncompressed'}')"
         )
 
     def chunks(self, places: list[int], scored: list[int]) -> Iterator[list[pa.Array]]:

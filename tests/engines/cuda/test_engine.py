@@ -102,6 +102,7 @@ def test_a_stride_of_zero_and_a_single_row(engine):
 
 @pytest.mark.parametrize("ignoring", [False, True])
 @pytest.mark.parametrize("form", ["rows", "masks", "masks, classes last"])
+@pytest.mark.one_in(3)
 def test_logits_of_any_shape(form, ignoring, engine):
     y, logits = shapes.sample(*shapes.FORMS[form], ignoring)
     beside = {
@@ -128,6 +129,7 @@ def test_logits_of_two_classes(columns, exact, engine):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.one_in(2)
 def test_bins_are_the_cpus(weighted, engine):
     y, scores = make("scores", 50_000)
     beside = {"sample_weight": make_weights(len(y))} if weighted else {}
