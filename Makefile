@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-# Those that reach every CPU kernel, and those that lean on other libraries.
-KERNEL_TESTS := $(addprefix tests/,engines/test_fast_paths.py engines/test_switches.py \
-	evaluation/test_per_key.py inference/test_bootstrap.py inference/test_large_samples.py \
-	inputs/test_staging.py metrics/test_bad_input.py metrics/test_values.py states)
-LIBRARY_TESTS := $(addprefix tests/,cli/test_files.py cli/test_joins.py \
-	inference/test_bias_variance.py tuning/test_scorers.py)
+# Each worker takes whole files, so that two seldom compile the same kernel at once.
+PYTEST := -m pytest -q -n 2 --dist loadfile
+# Packages are installed without bytecode, so their first import must be free to save it.
+unexport PYTHONDONTWRITEBYTECODE
+
 OLDEST := $(VENV)/oldest
+OLDEST_TESTS := $(addprefix tests/,cli/test_files.py engines/test_switches.py \
+	inference/test_bias_variance.py inference/test_large_samples.py inputs/test_staging.py \
+	metrics/test_bad_input.py metrics/test_values.py tuning/test_scorers.py)
+KERNEL_TESTS := $(addprefix tests/,engines/test_fast_paths.py evaluation/test_per_key.py \
+	inference/test_bootstrap.py inputs/test_logits_and_shapes.py states)
 
 .PHONY: demo test test-all test-oldest lint bench bench-gpu simulate docs
 
@@ -17,18 +21,18 @@ demo: $(VENV)/.product
 	$(BIN)/python -m benchmarks.demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/python $(PYTEST)
 
-# With every case of the slow grids.
+# Every case of the slow grids, and bounds checks on the kernels that test-oldest does not reach.
 test-all: $(VENV)/.test
-	$(BIN)/pytest -q -n 2 --every-case
+	$(BIN)/python $(PYTEST) --every-case
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python $(PYTEST) -m "not processes" $(KERNEL_TESTS)
 
-# On the oldest libraries that we allow, and with each index of a kernel checked. The stored
-# scorers and the comparison with SciPy need later ones.
+# On the oldest libraries that we allow, with each index of a kernel checked. The stored scorers
+# were pickled by a later scikit-learn.
 test-oldest: $(OLDEST)/.done
-	NUMBA_BOUNDSCHECK=1 $(OLDEST)/bin/python -m pytest -q -n 2 -m "not processes" \
-		-W ignore::DeprecationWarning -k "not thread_count and not stored_scorers and not agrees_with_scipy" \
-		$(KERNEL_TESTS) $(LIBRARY_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(OLDEST)/bin/python $(PYTEST) -m "not processes" $(OLDEST_TESTS) \
+		-W ignore::DeprecationWarning -k "not thread_count and not stored_scorers"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

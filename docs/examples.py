@@ -21,6 +21,7 @@ _EXAMPLE = re.compile(
 def with_outputs(page: Path, names: dict[str, Any] | None = None, draw: bool = False) -> str:
     """The page as it should read. The examples share `names`. With `draw`, figures are saved."""
     matplotlib.use("agg")
+    pyplot.close("all")
     names, figures = {} if names is None else names, []
 
     def run(example: re.Match[str]) -> str:

@@ -28,6 +28,8 @@ def pytest_collection_modifyitems(config, items):
             name = item.nodeid.partition("[")[0]
             runs = (seen[name] + zlib.crc32(name.encode())) % marker.args[0] == 0
             seen[name] += 1
+        if item.get_closest_marker("thorough"):
+            runs = config.getoption("--every-case")
         (kept if runs else left).append(item)
     config.hook.pytest_deselected(items=left)
     items[:] = kept

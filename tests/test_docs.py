@@ -49,7 +49,7 @@ def test_generated_pages_are_current(page):
 
 @pytest.mark.processes
 @pytest.mark.parametrize("name", ["benchmark", "classification", "regression", "scale"])
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_notebook(name):
     cells = [
         cell

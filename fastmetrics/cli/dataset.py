@@ -54,9 +54,8 @@ class Dataset:
                 literal = key.role == BY or options.missing == "label"
                 own = Vocabulary(labels, bool(self._is_key(key)), literal, blanks=key.role == BY)
                 self._vocabularies[key] = own
-                self.notes += (
-                    note_on_lookalikes(own.values(labels), "segments") if key.role == BY else []
-                )
+                if key.role == BY:
+                    self.notes += note_on_lookalikes(own.values(labels), "segments")
         self._used = {key for own in self.task.models.values() for key in own.values()}
         self._blanks: collections.Counter[str] = collections.Counter()
         self._spool: list[Path] | None = None
@@ -84,10 +83,8 @@ class Dataset:
         """None for plain numbers."""
         if key.role == WEIGHT or (key.role == TIME and not self._has_dates) or key.label != "":
             return None
-        return key.role not in (TRUTH, PRED) and key.name not in (
-            self._options.truth,
-            *self._options.pred,
-        )
+        scored = self._options.truth, *self._options.pred
+        return key.role not in (TRUTH, PRED) and key.name not in scored
 
     def _keys(self, batch: Batch) -> list[Key]:
         return [key for key in batch.columns if key in self._used or key.role not in (ID, PRED)]
@@ -104,16 +101,13 @@ class Dataset:
             if missing is None:
                 continue
             if self._options.missing != "drop":
-                is_word = vocabulary and batch.columns[key][int(missing.argmax())].as_py() not in (
-                    None,
-                    "",
-                )
-                remedy = _DROP + "; if that is a label, --missing label" * bool(is_word) + "."
+                spelled = batch.columns[key][int(missing.argmax())].as_py()
+                is_word = vocabulary is not None and isinstance(spelled, str) and spelled != ""
+                remedy = _DROP + "; if that is a label, --missing label" * is_word + "."
                 raise refuse_missing(batch, key, missing, remedy)
-            if key.label in ("", 0) or isinstance(key.label, str):
-                self._blanks[f"{key.side} {batch.source.name_of(key)}".strip()] += int(
-                    missing.sum()
-                )
+            if key.label == 0 or isinstance(key.label, str):  # a list counts once
+                name = f"{key.side} {batch.source.name_of(key)}".strip()
+                self._blanks[name] += int(missing.sum())
             lacking = missing if lacking is None else lacking | missing
         return columns, lacking
 
@@ -126,11 +120,8 @@ class Dataset:
 
     def _read(self) -> Iterator[Columns]:
         self._blanks.clear()
-        self.dropped, batches, left_out = (
-            0,
-            self._survey.batches(last_time=self._is_joined or not self.is_streamed),
-            [],
-        )
+        self.dropped, left_out = 0, []
+        batches = self._survey.batches(last_time=self._is_joined or not self.is_streamed)
         if self._is_joined:
             heads = self._survey.heads
             join = Join(
@@ -139,10 +130,10 @@ class Dataset:
             yield from join.run(self._pieces(batches), self._scratch)
             self.dropped, left_out = join.dropped, require_joined(join, self._survey, self._options)
         for columns, lacking in ahead(map(self._typed, batches)):
-            self.dropped += 0 if lacking is None else int(lacking.sum())
-            yield (
-                columns if lacking is None else {key: own[~lacking] for key, own in columns.items()}
-            )
+            if lacking is not None:
+                self.dropped += int(lacking.sum())
+                columns = {key: own[~lacking] for key, own in columns.items()}
+            yield columns
         self._require_one_unit()
         counts = ", ".join(f"{count:,} in {name!r}" for name, count in self._blanks.items())
         self.left_out = [f"Missing values: {counts}."] * bool(counts) + left_out

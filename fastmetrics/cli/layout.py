@@ -48,9 +48,8 @@ def _require_two_columns(source: Source, truth: Source, options: argparse.Namesp
     same &= source is truth or options.sheet == options.truth_sheet
     if same and own in (source.name_of(key) for key in source.places if key.role == PRED):
         raise FileError(
-            f"{source.name}: the column {own!r} is both the truth and a prediction. If "
-            "the truth is "
-            "in a file of its own, name that with --truth-file, and the rows' ids with --id."
+            f"{source.name}: the column {own!r} is both the truth and a prediction. If the truth "
+            "is in a file of its own, name that with --truth-file, and the rows' ids with --id."
         )
 
 
@@ -82,6 +81,20 @@ def open_sides(found: Found, truth_files: Found | None, options: argparse.Namesp
     return sides
 
 
+class _Fingerprint:
+    """Of a column: `digest` depends on its order, and `total` does not."""
+
+    def __init__(self) -> None:
+        self.digest, self.total = hashlib.sha256(), 0
+        self.ends: set[int] = set()
+
+    def add(self, values: np.ndarray) -> None:
+        bits = values.astype(np.float64).view(np.uint64)
+        self.digest.update(bits.data)
+        self.total = (self.total + int(((bits ^ bits >> np.uint64(31)) ** 3).sum())) % 2**64
+        self.ends.update((int(bits.min()), int(bits.max())))
+
+
 def require_parts(
     sources: list[Source],
     survey: Survey,
@@ -90,27 +103,22 @@ def require_parts(
 ) -> None:
     """Refuse files with the same truth, which are more likely models than parts."""
     sizes = collections.Counter(source.rows for source in sources)
-    alike = [each for each in sources if sizes[each.rows] > 1]
-    digests = {
-        each: hashlib.sha256() for each in alike if each.rows >= _BY_CHANCE or len(sizes) == 1
-    }
-    sums = dict.fromkeys(digests, 0)
-    for batch in survey.batches() if digests else ():
-        if batch.source in digests:
-            bits = truth_of(batch).astype(np.float64).view(np.uint64)
-            digests[batch.source].update(bits.data)
-            sums[batch.source] += int(((bits ^ bits >> np.uint64(31)) ** 3).sum())
+    compared = (
+        s for s in sources if sizes[s.rows] > 1 and (s.rows >= _BY_CHANCE or len(sizes) == 1)
+    )
+    prints = {source: _Fingerprint() for source in compared}
+    for batch in survey.batches() if prints else ():
+        if batch.source in prints:
+            prints[batch.source].add(truth_of(batch))
     same: dict[object, list[Source]] = {}
-    for source, digest in digests.items():
-        same.setdefault(sums[source] % 2**64 if in_any_order else digest.digest(), []).append(
-            source
-        )
-    for first, second, *_ in (own for own in same.values() if len(own) > 1):
-        if first.rows >= _BY_CHANCE or len(same) == 1:
+    for source, own in prints.items():
+        if len(own.ends) > 1:  # parts that were split by class share their one value
+            same.setdefault(own.total if in_any_order else own.digest.digest(), []).append(source)
+    for key, (first, second, *_) in (each for each in same.items() if len(each[1]) > 1):
+        if first.rows >= _BY_CHANCE or len(same[key]) == len(sources):
             raise FileError(
-                f"{first.name} and {second.name} have the same truth. If "
-                "each file is a "
-                "model, pass --files models; if they are parts of one test set, --files parts."
+                f"{first.name} and {second.name} have the same truth. If each file is a model, "
+                "pass --files models; if they are parts of one test set, --files parts."
             )
 
 
@@ -139,13 +147,11 @@ def require_joined(join: Join, survey: Survey, options: argparse.Namespace) -> l
         EXTRA: "has {} that the truth lacks",
         AT_ODDS: f"differs from the other models in {join.at_odds!r} for {{}}",
     }
-    for (fault, side), count in sorted(
-        join.counts.items(), key=lambda each: list(faults).index(each[0][0])
-    ):
+    for fault, side in sorted(join.counts, key=lambda each: list(faults).index(each[0])):
+        count = join.counts[fault, side]
         head, shown = heads[side], ", ".join(map(repr, join.examples[fault, side]))
-        who = head.source.name + (
-            f", model {head.side!r}," if options.model_column and head.side != TRUTH_SIDE else ""
-        )
+        is_long = options.model_column and head.side != TRUTH_SIDE
+        who = f"{head.source.name}, model {head.side!r}," if is_long else head.source.name
         what = faults[fault].replace("{}", f"{count:,} {noun}{'s' * (count > 1)}")
         found.append(f"{who} {what}: {shown}{', ...' * (count > len(join.examples[fault, side]))}.")
     kinds = {fault for fault, _ in join.counts}

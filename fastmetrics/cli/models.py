@@ -139,7 +139,6 @@ def in_class_order(
         hint = " Name the class of each place with --labels." * isinstance(next(iter(own)), int)
         raise ValueError(
             f"the columns of {name!r} are for {shown(labels)}, but the classes are "
-            f"{shown(classes)}. "
-            f"Every model needs one column for each class.{hint}"
+            f"{shown(classes)}. Every model needs one column for each class.{hint}"
         )
     return {label: by_class[label] for label in sorted(by_class)}

@@ -101,11 +101,9 @@ class Task:
         keys = [k for k in columns if not (abs(self._survey.head(k) - 0.5) > 0.5).any()]
         if keys and (len(truth) <= MANY_CLASSES or len(keys) > 1):
             raise ValueError(
-                f"the columns {shown({key.name for key in keys})} look like "
-                "probabilities, but are not "
-                f"one for each of the classes {shown(truth)}. End each name in its "
-                "class or, if these "
-                "are quantities, pass --task regression."
+                f"the columns {shown({key.name for key in keys})} look like probabilities, but "
+                f"are not one for each of the classes {shown(truth)}. End each name in its class "
+                "or, if these are quantities, pass --task regression."
             )
 
     def _require_quantities(self) -> None:
@@ -122,9 +120,8 @@ class Task:
             )
         for name in (name for name, own in self.models.items() if "" not in own):
             raise ValueError(
-                f"{name!r} has {len(self.models[name])} values a row, but a regression "
-                "model has one. "
-                "Name each model's own column in --pred."
+                f"{name!r} has {len(self.models[name])} values a row, but a regression model has "
+                "one. Name each model's own column in --pred."
             )
 
     def _holds_scores(self, labels: set[Label], truth: set[Label]) -> bool:
@@ -164,9 +161,8 @@ class Task:
             raise ValueError(f"every value of the column {given.truth!r} is missing.")
         if given.task == "binary" and len(classes) > 2:
             raise ValueError(
-                f"the column {given.truth!r} has {len(classes)} classes, "
-                f"{shown(classes)}, but the task "
-                "is binary."
+                f"the column {given.truth!r} has {len(classes)} classes, {shown(classes)}, but "
+                "the task is binary."
             )
         for key in labelled:
             predicted = vocabulary.values(self._labels[key])

@@ -142,10 +142,9 @@ def over_datasets(values: Array, question: Question) -> tuple[Findings, Signific
     }
     method = (
         f"Models are ordered by mean rank over {count:,} data sets (Friedman's chi-squared "
-        f"{overall.statistic:.1f}, p = {overall.pvalue:.2g}), and means have "
-        f"{question.percent()} t "
-        "intervals over them; pairs, and ties with the best, are judged by Wilcoxon's signed-rank "
-        f"test with Holm's correction, and intervals of ranks by {by_rank}."
+        f"{overall.statistic:.1f}, p = {overall.pvalue:.2g}), and means have {question.percent()} "
+        "t intervals over them; pairs, and ties with the best, are judged by Wilcoxon's "
+        f"signed-rank test with Holm's correction, and intervals of ranks by {by_rank}."
     )
     verdict = Verdict(found, _holm(found.pvalue), versus_best, reason)
     return (

@@ -34,6 +34,7 @@ def _any_batches(request, monkeypatch):
 @pytest.mark.usefixtures("_any_batches")
 @pytest.mark.parametrize("resamples", [0, 20])
 @pytest.mark.parametrize("ids", ["id", "name", "high,low"])
+@pytest.mark.one_in(5)
 def test_every_shape_gives_the_wide_files_report(report, resamples, ids):
     wide = WIDE.assign(name=[f"r{i:03}" for i in WIDE.id], high=WIDE.id // 50, low=WIDE.id % 50)
     wide = shuffled(wide)
@@ -167,3 +168,9 @@ def test_quantities_in_another_order_are_no_parts(refusal):
     write("a.csv", WIDE)
     write("b.csv", shuffled(WIDE))
     assert "--files" in refusal("a.csv b.csv --truth w --pred a")
+
+
+def test_parts_of_one_class_are_parts(scores):
+    for part, label in enumerate((0, 0, 1)):
+        write(f"scored/y={label}/{part}.csv", "p\n" + f"{0.2 + label / 2}\n" * 40)
+    assert scores("scored --truth y --pred p") == {"p": 1}

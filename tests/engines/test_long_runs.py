@@ -46,6 +46,7 @@ def test_ctrl_c_stops_a_bootstrap():
 
 
 @pytest.mark.processes
+@pytest.mark.thorough
 def test_nothing_common_compiles_after_warmup():
     run("import fastmetrics; fastmetrics.warmup()")
     program = """

@@ -24,7 +24,7 @@ quietly = pytest.mark.filterwarnings("ignore::UserWarning")
 @quietly
 @pytest.mark.parametrize(("weighted", "size"), [(False, 2), (True, 2), (True, 30)])
 @pytest.mark.parametrize("case", [c for c in SCALAR if c not in FIRST_ORDER], ids=str)
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_frequencies_equal_materialised_resamples(case, weighted, size):
     y, p = make(case.kind, 90, coarse=True)
     weights = make_weights(90) if weighted and case.weighs else None

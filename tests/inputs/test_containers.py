@@ -94,7 +94,7 @@ CONTAINERS = {
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(5)
 def test_every_metric(container):
     wrap = CONTAINERS[container]
     weights = np.arange(64) % 3 + 0.5

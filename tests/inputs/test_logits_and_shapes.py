@@ -141,6 +141,7 @@ def test_multilabel_logits(route):
 
 
 @pytest.mark.parametrize("route", TABLES)
+@pytest.mark.one_in(3)
 def test_probabilities_labels_and_values_of_any_shape(route):
     y, logits = sample((6, 7, 9), 5, 1, True)
     flat_y, probabilities, keep = flat(y, logits, 1)

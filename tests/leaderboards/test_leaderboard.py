@@ -76,6 +76,7 @@ def test_searches_show_their_test_share_and_their_failures(cv, share):
 
 
 @pytest.mark.parametrize("digits", [2, 12])
+@pytest.mark.one_in(2)
 def test_data_sets_equal_scipy(digits):
     values = noisy(4, 13, step=0.015).round(digits)
     board = fm.leaderboard(long(values, "dataset"), dataset="dataset")

@@ -99,6 +99,7 @@ def test_searches_agree(routing):
 
 
 @pytest.mark.processes
+@pytest.mark.thorough
 def test_parallel_search_on_an_empty_cache_does_not_oversubscribe(tmp_path):
     program = """
         import joblib, numpy as np, fastmetrics as fm

@@ -39,9 +39,7 @@ class Join:
     def __init__(self, sides: dict[str, list[Key]], has_reference: bool) -> None:
         self._sides, self._has_reference = sides, has_reference
         self._types: dict[Key, type] = {}
-        self.counts: collections.Counter[tuple[str, int]] = (
-            collections.Counter()
-        )  # by fault and side
+        self.counts = collections.Counter[tuple[str, int]]()  # by fault and side
         self.examples: dict[tuple[str, int], list[Any]] = {}
         self.at_odds = ""  # the first column on which two sides differ
         self.dropped = 0  # ids, for any cause

@@ -160,7 +160,6 @@ class Source:
             repeats &= as_numpy(pc.equal(pc.utf8_ltrim(array, "\ufeff"), repeated(name, 1)[0]))
         if repeats.any():
             raise FileError(
-                f"{self.name}, data row {rows[int(repeats.argmax())]}: the header "
-                "repeats here. Pass "
-                "the parts as separate files."
+                f"{self.name}, data row {rows[int(repeats.argmax())]}: the header repeats here. "
+                "Pass the parts as separate files."
             )

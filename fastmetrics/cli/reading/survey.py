@@ -73,9 +73,8 @@ class Survey:
             self.heads[batch.side] = batch._replace(columns=columns, rows=batch.rows[:HEAD_ROWS])
         elif odd := batch.columns.keys() ^ head.columns.keys():
             raise FileError(
-                f"{batch.source.name}, from data row {batch.rows[0]}, has other columns "
-                "or lists for "
-                f"{min(key.name for key in odd)!r} than {head.source.name} starts with."
+                f"{batch.source.name}, from data row {batch.rows[0]}, has other columns or lists "
+                f"for {min(key.name for key in odd)!r} than {head.source.name} starts with."
             )
 
     def batches(self, last_time: bool = False) -> Iterator[Batch]:

@@ -171,9 +171,8 @@ class Delimited:
                 raise self._refuse_ragged(ragged[0]) from error
             if re.search("straddl|out of sync", str(error)):
                 raise FileError(
-                    f"{self._name}: a row is longer than {BLOCK_BYTES >> 20} MB, or a "
-                    "quotation mark "
-                    f"is not closed. {_QUOTES_HINT}"
+                    f"{self._name}: a row is longer than {BLOCK_BYTES >> 20} MB, or a quotation "
+                    f"mark is not closed. {_QUOTES_HINT}"
                 ) from error
             if "Expected" in str(error):  # which `judge` could not have decoded
                 raise FileError(

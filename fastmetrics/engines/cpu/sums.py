@@ -28,7 +28,7 @@ from fastmetrics.engines.groups import Groups
 from fastmetrics.engines.terms import RowTerm
 
 _ALL_FLOAT64: tuple[np.dtype, ...] = (FLOAT64,) * 3
-_WIDE_OUTPUTS = 24
+_WIDE_OUTPUTS, _FEW_ROWS = 24, 8192
 _FEW_GROUPS = 256  # up to here a span has many rows of a group, and merges them as it goes
 
 
@@ -124,6 +124,8 @@ def _sum_by_group(
     if spans == 1 and y.size >= max(4 * fields * cells, 4 * SPAN_CELLS):
         spans = 2  # a second large table costs less than an idle core
     parts, copies = np.zeros((spans, cells, FIELDS if few else fields)), copies_for(cells)
+    if len(y) <= _FEW_ROWS:  # not worth a compilation for each kind of key
+        codes, code_dtype, copies = codes.astype(INT32, copy=False), INT32, 1
     kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
 
     def fill(span: int, start: int, stop: int) -> None:
