@@ -12,7 +12,6 @@ from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT32,
     FLOAT64,
-    INT32,
     INT64,
     SPAN_CELLS,
     copies_for,
@@ -125,7 +124,7 @@ def _sum_by_group(
         spans = 2  # a second large table costs less than an idle core
     parts, copies = np.zeros((spans, cells, FIELDS if few else fields)), copies_for(cells)
     if len(y) <= _FEW_ROWS:  # not worth a compilation for each kind of key
-        codes, code_dtype, copies = codes.astype(INT32, copy=False), INT32, 1
+        codes, code_dtype, copies = groups.codes.astype(INT32, copy=False), INT32, 1
     kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
 
     def fill(span: int, start: int, stop: int) -> None:
