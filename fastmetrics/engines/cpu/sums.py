@@ -12,6 +12,7 @@ from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT32,
     FLOAT64,
+    INT32,
     INT64,
     SPAN_CELLS,
     copies_for,
