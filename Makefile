@@ -8,7 +8,7 @@ PYTEST := -m pytest -q -n 2 --dist loadfile
 # Packages are installed without bytecode, so their first import must be free to save it.
 unexport PYTHONDONTWRITEBYTECODE
 
-OLDEST := $(VENV)/oldest
+OLDEST := build/oldest
 OLDEST_TESTS := $(addprefix tests/,cli/test_files.py engines/test_switches.py \
 	inference/test_bias_variance.py inference/test_large_samples.py inputs/test_staging.py \
 	metrics/test_bad_input.py metrics/test_values.py tuning/test_scorers.py)
