@@ -72,7 +72,7 @@ class Positions:
             if ((keep := cells.any(axis=1)) != cells.all(axis=1)).any():
                 raise ValueError(
                     f"ignore_index marks some of a row's {flat.shape[1]} labels, but can only "
-                    "leave out whole rows. Drop class_axis to score each label's place as a row."
+                    "leave out whole rows. Flatten the inputs to score each label's place as a row."
                 )
         self.keep = keep
         kept = self._kept(flat)
@@ -168,6 +168,24 @@ def _refuse_one_hot(truth: Any) -> None:
             )
 
 
+def _require_classes(truth: Any, settings: Settings, has_classes: bool | None) -> None:
+    """An ignored cell of a matrix may be padding, or a label or output that was not measured."""
+    if has_classes is not False and len(() if settings.labels is None else settings.labels) > 2:
+        return
+    for rows in (truth[:_TELLING_ROWS], truth) if has_classes is not False else ():
+        survey = Survey(Positions(rows.shape, settings, None, False).of_truth(rows), "y_true")
+        if not survey.numeric:
+            return
+        if survey.column.size and not survey.fractions and abs(survey.some_values()).max() > 1:
+            return
+    raise ValueError(
+        f"With ignore_index, the {truth.shape[1]} columns of y_true may be places, such as tokens, "
+        "or labels or outputs. To score each place as a row, flatten the inputs. For a mean over "
+        "the columns, also pass each place's column as per. To ignore whole rows, pass "
+        "class_axis=1."
+    )
+
+
 def find_positions(
     truth: Any,
     predictions: Sequence[Any],
@@ -206,6 +224,8 @@ def find_positions(
     if shape[1] == 1:
         return Positions(shape[:1], settings, axis, False) if chosen else None
     by_place = sample_weight is not None and shape_of(sample_weight, "sample_weight") == shape
+    if chosen and widest == shape and not by_place and earlier is None:
+        _require_classes(truth, settings, has_classes)
     if chosen or by_place or earlier is not None:
         return Positions(shape, settings, axis, False)
     if (has_classes or settings.kind == LABEL) and truth.dtype.kind in "iu" and widest == shape:

@@ -238,13 +238,32 @@ def test_keys_and_weights_by_sample():
 def test_matrices_keep_their_readings():
     y, p = np.array([[0, 1, 1], [1, 0, 0]]), np.array([[0, 1, 0], [1, 0, 0]])
     assert fm.evaluate(y, p, "accuracy").value("accuracy") == 0.5
-    assert fm.evaluate(y, p, "accuracy", ignore_index=-100).value("accuracy") == 5 / 6
+    assert fm.evaluate(2 * y, 2 * p, "accuracy", ignore_index=-100).value("accuracy") == 5 / 6
     assert fm.evaluate(2 * y + 1, 2 * p + 1, "accuracy").value("accuracy") == 5 / 6
     assert fm.evaluate(y * 2.5, p * 2.5, "rmse").value("rmse") == close(2.5 * 0.5**0.5 / 3)
     masks = np.stack([y, y], axis=2), np.stack([p, p], axis=2)
     assert fm.evaluate(*masks, "accuracy", class_axis=1).value("accuracy") == 0.5
     with pytest.raises(ValueError, match="only 0 and 1"):
         fm.evaluate(y + 2 * np.eye(2, 3, dtype=int), p, "accuracy")
+
+
+def test_missing_labels_are_not_pooled_as_tokens():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, (40, 3)).astype(float)
+    scores = y + rng.normal(size=y.shape) + [0, 3, 6]
+    y[rng.random(y.shape) < 0.2] = np.nan
+    for metrics in ("auc", "r2", None):
+        with pytest.raises(ValueError, match=r"3 columns.*flatten.*per"):
+            fm.evaluate(y, scores, metrics, ignore_index=np.nan)
+    with pytest.raises(ValueError, match="3 columns"):
+        fm.Accumulator("auc", ignore_index=np.nan).update(y, scores)
+    known, column = ~np.isnan(y), np.tile(range(3), 40)
+    areas = [sk.roc_auc_score(a[k], b[k]) for a, b, k in zip(y.T, scores.T, known.T, strict=True)]
+    found = fm.evaluate(y.ravel(), scores.ravel(), "auc", ignore_index=np.nan, per=column)
+    assert found.value("auc") == close(np.mean(areas))
+    tags = np.array([[0, 1, -100], [0, 0, 0]])
+    found = fm.evaluate(tags, 0 * tags, "accuracy", ignore_index=-100, labels=range(5))
+    assert found.value("accuracy") == 4 / 5
 
 
 def test_one_hot_masks():
