@@ -54,7 +54,7 @@ def tweedie(name: str, dtype: str, power: float) -> Calls:
 
 
 def _data(metric: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    if metric == "mean_squared_error":
+    if metric in ("mean_squared_error", "r2"):
         return jobs.values(rows)
     return jobs.binary(rows) if metric == "roc_auc" else jobs.classes(rows, 2)
 
@@ -64,9 +64,14 @@ def small_table(metric: str) -> Calls:
     return {OURS: lambda: fm.evaluate(y, p, metric).value(metric), PLAIN: lambda: plain(y, p)}
 
 
+def _r2_by_group(y: np.ndarray, p: np.ndarray, by: np.ndarray) -> np.ndarray:
+    means = np.bincount(by, y) / np.bincount(by)
+    return 1 - np.bincount(by, (y - p) ** 2) / np.bincount(by, (y - means[by]) ** 2)
+
+
 def by_group(metric: str, groups: int) -> Calls:
     (y, p), by = _data(metric, ROWS), np.random.default_rng(1).integers(0, groups, ROWS)
-    by[:groups] = np.arange(groups)  # so that NumPy has no empty ones
+    by[: 2 * groups] = np.tile(np.arange(groups), 2)  # so that each has an R²
     calls: Calls = {OURS: lambda: fm.evaluate(y, p, metric, by=by).columns["value"][0]}
     if metric == "roc_auc":
         return calls | {UNGROUPED: lambda: fm.roc_auc_score(y, p)}
@@ -76,6 +81,10 @@ def by_group(metric: str, groups: int) -> Calls:
     if metric == "f1":
         query, column = "2 * sum(y * p) / sum(y + p)", 2 * (own * other).sum() / (own + other).sum()
         calls["NumPy"] = lambda: 2 * np.bincount(by, y * p) / np.bincount(by, y + p)
+    elif metric == "r2":
+        query = "1 - avg((y - p) * (y - p)) / var_pop(y)"
+        column = 1 - ((own - other) ** 2).mean() / own.var(ddof=0)
+        calls["NumPy"] = lambda: _r2_by_group(y, p, by)
     else:
         query, column = "avg((y - p) * (y - p))", ((own - other) ** 2).mean()
         calls["NumPy"] = lambda: np.bincount(by, (y - p) ** 2) / np.bincount(by)
@@ -227,12 +236,12 @@ def all_jobs() -> Iterator[Job]:
         yield job(f"evaluate, {metric}, 1,000 rows", (PLAIN,), 1 / 4, small_table, metric)
     section = "Groups, ten million rows"
     for groups in (2, 100, 100_000, 10**6):
-        for metric in ("mean_squared_error", "f1"):
+        for metric in ("mean_squared_error", "r2", "f1"):
             if groups < 10**6 or metric != "f1":  # some of a million have no F1
                 yield job(
                     f"{metric} by {groups:,}",
                     ("DuckDB", "Polars", "NumPy"),
-                    3,
+                    2 if metric == "r2" else 3,
                     by_group,
                     metric,
                     groups,

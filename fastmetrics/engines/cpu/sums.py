@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.basics import Array
 from fastmetrics.engines.cpu.kernels import calibration
 from fastmetrics.engines.cpu.kernels import sums as kernels
-from fastmetrics.engines.cpu.kernels.sums import FIELDS, LOSS, MASS, SECOND
+from fastmetrics.engines.cpu.kernels.sums import FIELDS, LOSS, MASS, ROWS, WEIGHT
 from fastmetrics.engines.cpu.rows import (
     BOOL,
     FLOAT32,
@@ -45,17 +45,13 @@ def _dtypes(y: Array, p: Array | None, weights: Array | None = None) -> tuple[np
     return first, second, FLOAT64 if weights is None or first != FLOAT32 else float_dtype(weights)
 
 
-def merge_sums(
-    parts: Array,
-    states: Array | None = None,
-    places: Array | None = None,
-    rows: Array | None = None,
-) -> Array:
+def merge_sums(parts: Array, states: Array | None = None, places: Array | None = None) -> Array:
     """Merge (parts, rows, fields) into (rows, FIELDS), or into `states` at distinct `places`."""
     merged = np.zeros((parts.shape[1], FIELDS)) if states is None else states
+    parts = np.ascontiguousarray(parts)
 
     def merge(_: int, start: int, stop: int) -> None:
-        kernels.merge_sums(parts, places, start, stop, merged, rows)
+        kernels.merge_sums(parts, places, start, stop, merged)
 
     map_spans(merge, parts.shape[1], count_spans(parts.size + merged.size))
     return merged
@@ -119,7 +115,7 @@ def _sum_by_group(
         y, p = y.reshape(groups.count, -1).T, p if p is None else p.reshape(groups.count, -1).T
         return sum_terms(y, p, None, None, loss, value, parameter)[:, None]
     cells, (codes, code_dtype) = groups.count * outputs, group_codes(groups)
-    fields = 1 + (SECOND if value else LOSS if weights is None else MASS)
+    fields = FIELDS if value else 1 + (LOSS if weights is None else MASS)
     spans, few = count_spans(y.size, 3 * fields * cells), groups.count <= _FEW_GROUPS
     if spans == 1 and y.size >= max(4 * fields * cells, 4 * SPAN_CELLS):
         spans = 2  # a second large table costs less than an idle core
@@ -128,18 +124,25 @@ def _sum_by_group(
         codes, code_dtype, copies = groups.codes.astype(INT32, copy=False), INT32, 1
     kernel, dtypes = kernels.group_sums_kernel(loss, value), (*_dtypes(y, p, weights), code_dtype)
 
+    arrays, settings = (y, p, weights, codes), (None if copies == 1 else copies, parameter)
+
     def fill(span: int, start: int, stop: int) -> None:
-        tables = (
-            (np.zeros(cells * copies * fields), parts[span]) if few else (parts[span].ravel(), None)
-        )
-        settings = None if copies == 1 else copies, parameter
-        feed(kernel, (y, p, weights, codes), dtypes, start, stop, *tables, *settings)
+        own = parts[span]
+        tables = (np.zeros(cells * copies * fields), own) if few else (own.ravel(), None)
+        feed(kernel, arrays, dtypes, start, stop, *tables, *settings)
 
     map_spans(fill, len(y), spans)
-    own = np.ascontiguousarray(parts[..., :fields]) if value is None else parts
-    return merge_sums(
-        own, rows=groups.sizes if outputs == 1 else groups.sizes.repeat(outputs)
-    ).reshape(groups.count, outputs, FIELDS)
+    sizes = groups.sizes if outputs == 1 else groups.sizes.repeat(outputs)
+    if value:
+        state = parts[0] if spans == 1 else merge_sums(parts)
+    else:  # field by field, as formulas read it
+        state = np.zeros((FIELDS, cells)).T
+        with np.errstate(all="ignore"):
+            np.add.reduce(parts[..., :fields], out=state[:, :fields])
+        if weights is None:
+            state[:, WEIGHT] = state[:, MASS] = sizes
+    state[:, ROWS] = sizes
+    return state.reshape(groups.count, outputs, FIELDS)
 
 
 def term_values(y: Array, p: Array | None, term: RowTerm, parameter: float) -> Array:

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.engines.cpu.kernels.jit import Array, OptionalOut, Out, helper, kernel, specialised
-from fastmetrics.engines.cpu.kernels.primitives import add_unordered, from_bits, to_bits, unsigned
+from fastmetrics.engines.cpu.kernels.primitives import (
+    add_unordered,
+    from_bits,
+    prefetch,
+    to_bits,
+    unsigned,
+)
 from fastmetrics.engines.cpu.kernels.views import code_at, column_part, part, stack_array, value_at
 
 Term = Callable[[float, float, float], float]
@@ -22,6 +28,7 @@ TILE_ROWS = 2048
 _TILE_CELLS = 4096
 _MIN_TILE_ROWS = 256
 _STEP_ROWS = 256
+_FAR_CELLS = 1 << 15  # a larger table outgrows the nearer caches, and is fetched ahead
 _GROUP_ROWS = 64  # so few that the next ones load while these are added
 
 
@@ -68,18 +75,8 @@ def _absorb_part(state: Array, part: Array) -> None:
 
 
 @kernel
-def merge_sums(
-    parts: Array, places: Array | None, start: int, stop: int, states: Out, rows: Array | None
-) -> None:
-    """Merge rows of ``parts[part, row, fields]``, in order, into ``states[places[row]]``.
-
-    Parts that have not counted their `rows` are told them. Parts without weights weigh that much.
-    """
-    if rows is not None:
-        for row in range(start, stop):
-            states[row, ROWS] = size = rows[row]
-            if parts.shape[2] == 1:
-                states[row, WEIGHT] = states[row, MASS] = size
+def merge_sums(parts: Array, places: Array | None, start: int, stop: int, states: Out) -> None:
+    """Merge rows of ``parts[part, row, fields]``, in order, into ``states[places[row]]``."""
     for index in range(len(parts)):
         for row in range(start, stop):
             place = unsigned(row) if places is None else code_at(places, row, len(states))
@@ -232,8 +229,7 @@ def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
     """As `sums_kernel`, but each row goes straight to its group's cells of `pending`.
 
     That is flat for (groups, outputs, copies, the fields in use). Rows take turns among the copies.
-    With `state`, it is merged there a stretch at a time, so that
-    long sums keep their digits.
+    With `state`, it is merged there a stretch at a time, so that long sums keep their digits.
     """
     centred, value_of = value is not None, value or loss
 
@@ -253,8 +249,10 @@ def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
     ) -> None:
         losses = stack_array(_GROUP_ROWS, np.float64)
         turns, across = unsigned(value_at(copies, 0)), unsigned(1 if y.ndim == 1 else y.shape[-1])
-        fields = unsigned(SECOND + 1 if centred else 1 if weights is None else MASS + 1)
-        count, unmerged = np.int64(unsigned(len(pending)) // (across * turns * fields)), 0
+        fields = unsigned(FIELDS if centred else 1 if weights is None else MASS + 1)
+        count = np.int64(unsigned(len(pending)) // (across * turns * fields))
+        stretch, unmerged = max(4 * TILE_ROWS, 256 * int(count)), 0
+        is_far = (state is None) & (len(pending) > _FAR_CELLS)
         for low in range(start, stop, _GROUP_ROWS):
             high = min(low + _GROUP_ROWS, stop)
             ws, gs = part(weights, low, high), part(groups, low, high)
@@ -268,6 +266,17 @@ def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
                         value_at(ys, row), value_at(ps, row), parameter
                     )
                 for row in range(high - low):
+                    if is_far:
+                        if not row & 7:
+                            prefetch(ys, row + 2 * _GROUP_ROWS)
+                            prefetch(gs, row + 4 * _GROUP_ROWS)
+                            if p is not None:
+                                prefetch(ps, row + 2 * _GROUP_ROWS)
+                        later = code_at(groups, min(high + row, stop - 1), count)
+                        later = (later * across + unsigned(output)) * fields
+                        prefetch(pending, later)
+                        if centred:
+                            prefetch(pending, later + unsigned(SECOND))
                     place = code_at(gs, row, count) * across + unsigned(output)
                     if copies is not None:
                         place = place * turns + (unsigned(row) & (turns - unsigned(1)))
@@ -283,7 +292,7 @@ def group_sums_kernel(loss: Term, value: Term | None) -> Callable[..., None]:
                             cell[WEIGHT] += value_at(ws, row)
                             cell[MASS] += abs(value_at(ws, row))
             unmerged += high - low
-            if state is not None and (high == stop or unmerged >= max(4 * TILE_ROWS, 256 * count)):  # type: ignore[operator]
+            if state is not None and (high == stop or unmerged >= stretch):
                 for index in range(0, len(pending), np.int64(fields)):
                     cell = part(pending, index, index + np.int64(fields))
                     _absorb_part(state[unsigned(index) // (fields * turns)], cell)
