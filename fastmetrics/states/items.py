@@ -9,7 +9,6 @@ import numpy as np
 
 from fastmetrics.basics import Array, cached
 from fastmetrics.engines import cpu, terms
-from fastmetrics.engines.cpu.encoding import gather
 from fastmetrics.engines.cpu.kernels.ranks import VALUES
 from fastmetrics.engines.cpu.lanes import Resampler
 from fastmetrics.engines.cpu.sorted_lists import SortedLists
@@ -66,8 +65,7 @@ class RankedLists:
 
     def discounted(self, discounts: Array, share_ties: bool) -> Array:
         """Each list's sum of gain times the discount of its place."""
-        rows = self._sorted.weights[: self._sorted.bounds[-1]].astype(np.int64) - 1
-        return self._unweighted.discounted(gather(self._gains, rows), discounts, share_ties)
+        return self._unweighted.discounted(self._gains, discounts, share_ties, self._sorted.weights)
 
     def ideal(self, discounts: Array) -> Array:
         """The same in the best order of all the items."""

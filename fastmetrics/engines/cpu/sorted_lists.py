@@ -114,12 +114,14 @@ class SortedLists:
     def _count(self) -> int:
         return len(self.bounds) >> 1 if self.firsts is None else len(self.firsts) - 1
 
-    def discounted(self, gains: Any, discounts: Array, share_ties: bool) -> Array:
-        """Each list's sum of `gains`, in the keys' order, times their places' discounts."""
-        totals, gains = np.empty(self._count()), gains.astype(np.float64, copy=False)
+    def discounted(
+        self, gains: Any, discounts: Array, share_ties: bool, rows: Array | None = None
+    ) -> Array:
+        """Each list's sum of `gains`, in the keys' order or at `rows`, times their discounts."""
+        totals, gains = np.empty(self._count()), np.ascontiguousarray(gains, np.float64)
         self._by_list(
             lambda own, at: kernels.discount_gains(
-                self.keys, gains, own, discounts, share_ties, totals[at]
+                self.keys, gains, rows, own, discounts, share_ties, totals[at]
             )
         )
         return totals

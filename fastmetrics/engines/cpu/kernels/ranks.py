@@ -244,11 +244,18 @@ def trace_runs(
 
 @kernel
 def discount_gains(
-    keys: Array, gains: Array, bounds: Array, discounts: Array, share_ties: bool, totals: Out
+    keys: Array,
+    gains: Array,
+    rows: Array | None,
+    bounds: Array,
+    discounts: Array,
+    share_ties: bool,
+    totals: Out,
 ) -> None:
     """Write each list's sum of gain times the discount of its place; two buckets are a list.
 
-    Tied items share their places' discounts, or else the later item comes first.
+    Tied items share their places' discounts, or else the later item comes first. With `rows`, each
+    key's row number plus one, only the gains that count are looked up, and so none is checked.
     """
     for index in range(len(totals)):
         top, total = bounds[2 * index], 0.0
@@ -256,12 +263,14 @@ def discount_gains(
             start, stop = bounds[bucket], bounds[bucket + 1]
             sorted_keys, first = keys[start:stop], start
             for row in range(start, stop):
+                if rows is not None and discounts[first - top] == 0.0:
+                    break
                 if _ends_run(sorted_keys, row - start):
                     gain = discount = paired = 0.0
                     for tied in range(first, row + 1):
                         place = discounts[first + row - tied - top]
-                        gain, discount = gain + gains[tied], discount + place
-                        paired += gains[tied] * place
+                        own = value_at(gains, tied if rows is None else np.int64(rows[tied]) - 1)
+                        gain, discount, paired = gain + own, discount + place, paired + own * place
                     total += gain * discount / (row + 1 - first) if share_ties else paired
                     first = row + 1
         totals[index] = total
