@@ -356,3 +356,11 @@ def test_a_decimal_mark_is_for_a_workbooks_text_alone(scores):
 def test_an_impossible_class_among_logits(scores):
     write("a.csv", "y,p\n0,[2 0 -inf]\n1,[0 3 2]\n2,[0 0 4]\n")
     assert scores("a.csv --truth y --pred p --logits") == {"p": 1}
+
+
+def test_codes_that_differ_in_trailing_zeros(scores, refusal):
+    options = "a.csv --truth y --pred p --task multiclass"
+    write("a.csv", "y,p\n250.0,250.0\n250.00,250.0\n250.1,250.1\n401.9,250.1\n")
+    assert "row 2: '250.0' and '250.00'" in refusal(options)
+    write("a.csv", "y,p\n250.0,250.0\n250,250.00\n250.1,250.1\n401.9,250.1\n")
+    assert scores(options) == {"p": 0.75}

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.cli.reading.arrays import as_numpy, as_whole
-from fastmetrics.cli.reading.headers import Key, folded
+from fastmetrics.cli.reading.headers import PRED, Key, folded
 from fastmetrics.cli.reading.numbers import (
     COMMA,
     MISSING,
@@ -164,6 +164,8 @@ class Vocabulary:
         never = {""} if literal else {"", *_NEVER_LABELS}
         self._missing = unsure if self.is_numeric else unsure & never
         self._names_blanks = blanks and bool(self._missing)
+        self._has_codes = any(type(each) is Fractional for each in words)
+        self._first_spellings: dict[tuple[Source, Key, str], str] = {}
         self._codes: dict[Any, int] | None = None
         if not self.is_numeric or self._names_blanks:
             listed = sorted(self.values(found))
@@ -182,6 +184,19 @@ class Vocabulary:
     def values(self, labels: Iterable[Label]) -> set[Any]:
         return {self.value(label) for label in labels if label not in self._missing}
 
+    def _require_one_spelling(self, batch: Batch, key: Key, coded: pa.Array, mark: str) -> None:
+        """Where 250.1 is not 250.10, a column with both 250.0 and 250.00 may mean two codes."""
+        for code, spelling in enumerate(coded.dictionary.to_pylist()):
+            if found := re.fullmatch(rf"([0-9]+)[{mark}]0+", own := str(spelling).strip()):
+                first = self._first_spellings.setdefault((batch.source, key, found[1]), own)
+                if first != own:
+                    raise batch.fault(
+                        key,
+                        int((as_numpy(coded.indices) == code).argmax()),
+                        f"{first!r} and {own!r} may be one label or two. Spell one label alike, "
+                        "or put a letter before each code.",
+                    )
+
     def read(
         self, batch: Batch, key: Key, marks: DecimalMarks
     ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -196,6 +211,8 @@ class Vocabulary:
             np.array([each in self._missing for each in labels]),
             as_numpy(coded.indices),
         )
+        if self._has_codes and key.role != PRED:
+            self._require_one_spelling(batch, key, coded, mark)
         numbers = np.full(len(labels), len(self._codes or ()) * self._names_blanks, np.int64)
         values = [self.value(each) for each in labels if each not in self._missing]
         numbers[~missing] = (
