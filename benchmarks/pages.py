@@ -215,7 +215,7 @@ def _headline(sections: dict[str, list[Row]]) -> str:
     return f"""
 {table(["on two cores", "time", "against scikit-learn", "against the fastest other"], lines)}
 
-The first call of a metric compiles it: import and call take {min(empty):.1f} to {max(empty):.1f} s once, and {max(cached):.1f} s in later processes.
+The first call of a metric compiles it: import and call take {min(empty):.1f} to {max(empty):.1f} s once, and {max(cached):.1f} s in later processes. A whole table or interval [takes longer](docs/benchmarks-scale.md) the first time.
 """
 
 
