@@ -5,6 +5,9 @@ import inspect
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 
 import fastmetrics as fm
 from fastmetrics.metrics.definition import METRICS
@@ -192,3 +195,16 @@ def untied(case, p):
     if case.name != "top_k_accuracy_score":
         return p
     return p + 1e-9 if p.ndim == 1 else p - 1e-9 * np.arange(p.shape[1])
+
+
+WITH_A_GAP = [
+    [0, None, 1],
+    [0, pd.NA, 1],
+    np.ma.masked_array([0, 1, 1], [0, 1, 0]),
+    pd.Series([0, None, 1], dtype="Int64"),
+    pd.Series([0, None, 1], dtype="category"),
+    pd.Series([0, None, 1], dtype="int64[pyarrow]"),
+    pl.Series([0, None, 1]),
+    pa.array([0, None, 1]),
+    pa.array([0, None, 1]).dictionary_encode(null_encoding="encode"),
+]

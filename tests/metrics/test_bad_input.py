@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
-from tests.cases import BASIC, RETRIEVAL, make
+from tests.cases import BASIC, RETRIEVAL, WITH_A_GAP, make
 
 TRUTH, PREDICTION = r"y_true|y1", r"y_pred|y2|y_score|y_proba|pred_decision"
 each_case = pytest.mark.parametrize("case", BASIC, ids=str)
@@ -71,21 +69,7 @@ def test_areas_and_quantiles_refuse_negative_weights(metric):
 
 
 @pytest.mark.parametrize("metric", [fm.accuracy_score, fm.roc_auc_score, fm.mean_squared_error])
-@pytest.mark.parametrize(
-    "column",
-    [
-        [0, None, 1],
-        [0, pd.NA, 1],
-        np.ma.masked_array([0, 1, 1], [0, 1, 0]),
-        pd.Series([0, None, 1], dtype="Int64"),
-        pd.Series([0, None, 1], dtype="category"),
-        pd.Series([0, None, 1], dtype="int64[pyarrow]"),
-        pl.Series([0, None, 1]),
-        pa.array([0, None, 1]),
-        pa.array([0, None, 1]).dictionary_encode(null_encoding="encode"),
-    ],
-    ids=lambda column: type(column).__name__,
-)
+@pytest.mark.parametrize("column", WITH_A_GAP, ids=lambda column: type(column).__name__)
 def test_missing_values(metric, column):
     with pytest.raises(ValueError, match="y_true has missing"):
         metric(column, [0, 1, 1])

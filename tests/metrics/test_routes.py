@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
 from tests import reference
-from tests.cases import BASIC, CATALOGUED, RETRIEVAL, assert_close, make, make_weights
+from tests.cases import BASIC, CATALOGUED, RETRIEVAL, WITH_A_GAP, assert_close, make, make_weights
 from tests.routes import RESAMPLING, ROUTES, TABLES, plain, scorer_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
@@ -235,21 +234,7 @@ def test_bad_weights(case):
 
 
 @pytest.mark.parametrize("metric", [fm.accuracy_score, fm.roc_auc_score, fm.mean_squared_error])
-@pytest.mark.parametrize(
-    "column",
-    [
-        [0, None, 1],
-        [0, pd.NA, 1],
-        np.ma.masked_array([0, 1, 1], [0, 1, 0]),
-        pd.Series([0, None, 1], dtype="Int64"),
-        pd.Series([0, None, 1], dtype="category"),
-        pd.Series([0, None, 1], dtype="int64[pyarrow]"),
-        pl.Series([0, None, 1]),
-        pa.array([0, None, 1]),
-        pa.array([0, None, 1]).dictionary_encode(null_encoding="encode"),
-    ],
-    ids=lambda column: type(column).__name__,
-)
+@pytest.mark.parametrize("column", WITH_A_GAP, ids=lambda column: type(column).__name__)
 def test_missing_values(metric, column):
     expected = dict.fromkeys(TABLES, Refusal("missing|NaN"))
     check(expected, metric, column, [0, 1, 1])
