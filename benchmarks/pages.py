@@ -117,7 +117,8 @@ Each time is the median of repeated, warm calls through the public function with
 one process on the same data, with every core free. Values agree before a time counts. A ratio is
 the fastest other contender's time over ours. The bare read is our threads reading both inputs and
 doing nothing else. Peak memory is what our call allocates, by `tracemalloc`. Labels are int64 and
-values float64. On a shared machine, ratios vary by about a fifth from run to run.
+values float64. On a shared machine, ratios often vary by a fifth from run to run, and at times by a
+factor of two.
 
 See also [all 52 functions](benchmarks-drop-in.md), [untuned inputs](benchmarks-untuned.md),
 [scale](benchmarks-scale.md), [many cores](benchmarks-threads.md) and [a GPU](benchmarks-gpu.md).
