@@ -41,13 +41,6 @@ def _race(name: str, ours: Callable[[], Any], theirs: Callable[[], Any], times: 
     _line(name, f"{np.mean(value):.8f}", *cells, f"{slow * times / seconds:,.0f}x")
 
 
-def _streamed(y: np.ndarray, scores: np.ndarray) -> float:
-    stream = fm.Accumulator("roc_auc")
-    for batch in zip(np.split(y, 100), np.split(scores, 100), strict=True):
-        stream.update(*batch)
-    return stream.result().value("roc_auc")
-
-
 def race() -> None:
     y, scores = jobs.binary(ROWS)
     labels, values = (y, 1 * (scores >= 0.5)), jobs.values(ROWS)
@@ -72,7 +65,8 @@ def race() -> None:
         lambda: [sk.f1_score(y[by == key], labels[1][by == key]) for key in range(20)],
     )
     whole = partial(sk.roc_auc_score, y, scores)
-    _race("ROC AUC streamed in 100 batches", partial(_streamed, y, scores), whole)
+    stream = partial(jobs.streamed, "roc_auc", y, scores, ROWS // 100)
+    _race("ROC AUC streamed in 100 batches", stream, whole)
     interval = partial(fm.bootstrap, y, scores, "roc_auc", rng=0)
     _race("ROC AUC with 1,000 resamples", lambda: interval().value("roc_auc"), whole, 1000)
     print("* one call, times 1,000")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+import fastmetrics as fm
 from fastmetrics.engines.cpu.rows import count_spans, map_spans
 
 OURS, SKLEARN, FLOOR = "fastmetrics", "scikit-learn", "bare read"
@@ -66,3 +67,10 @@ def bare_read(first: np.ndarray, second: np.ndarray) -> Callable[[], Any]:
     """Reads two equally long arrays of 8-byte values on our threads, and does nothing else."""
     a, b = first.ravel().view(np.int64), second.ravel().view(np.int64)
     return lambda: map_spans(lambda _, i, j: _fold(a[i:j], b[i:j]), len(a), count_spans(len(a)))
+
+
+def streamed(metric: str, y: np.ndarray, p: np.ndarray, size: int) -> float:
+    stream = fm.Accumulator(metric)
+    for start in range(0, len(y), size):
+        stream.update(y[start : start + size], p[start : start + size])
+    return stream.result().value(metric)

@@ -115,18 +115,11 @@ def updates(rows: int, classes: int, steps: int) -> Calls:
     return {OURS: ours, "torcheval": theirs}
 
 
-def _streamed(metric: str, y: np.ndarray, p: np.ndarray, size: int) -> float:
-    stream = fm.Accumulator(metric)
-    for start in range(0, len(y), size):
-        stream.update(y[start : start + size], p[start : start + size])
-    return stream.result().value(metric)
-
-
 def streamed_auc(dtype: str, size: int) -> Calls:
     y, scores = jobs.binary(ROWS)
     scores = scores.astype(dtype)
     return {
-        OURS: lambda: _streamed("roc_auc", y, scores, size),
+        OURS: lambda: jobs.streamed("roc_auc", y, scores, size),
         ONE_CALL: lambda: fm.roc_auc_score(y, scores),
     }
 
@@ -136,7 +129,7 @@ def streamed_labels() -> Calls:
     y = rng.random((5000, 4000)) < 0.02
     scores = (0.2 * y + 0.8 * rng.random(y.shape)).astype(np.float32)
     return {
-        OURS: lambda: _streamed("average_precision", y, scores, 128),
+        OURS: lambda: jobs.streamed("average_precision", y, scores, 128),
         ONE_CALL: lambda: fm.average_precision_score(y, scores),
     }
 

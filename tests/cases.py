@@ -208,3 +208,18 @@ WITH_A_GAP = [
     pa.array([0, None, 1]),
     pa.array([0, None, 1]).dictionary_encode(null_encoding="encode"),
 ]
+
+BAD_OPTIONS = [
+    (fm.f1_score, {"average": "mean"}),
+    (fm.f1_score, {"zero_division": 2}),
+    (fm.fbeta_score, {"beta": -1}),
+    (fm.accuracy_score, {"normalize": "yes"}),
+    (fm.cohen_kappa_score, {"weights": "cubic"}),
+    (fm.roc_auc_score, {"max_fpr": 0}),
+    (fm.top_k_accuracy_score, {"k": 0}),
+    (fm.mean_squared_error, {"multioutput": "variance_weighted"}),
+    (fm.mean_pinball_loss, {"alpha": 2}),
+    (fm.mean_tweedie_deviance, {"power": 0.5}),
+    (fm.calibration_error, {"n_bins": 2.5}),
+    (fm.aic, {"n_features": -1}),
+]

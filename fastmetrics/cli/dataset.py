@@ -129,11 +129,12 @@ class Dataset:
             )
             yield from join.run(self._pieces(batches), self._scratch)
             self.dropped, left_out = join.dropped, require_joined(join, self._survey, self._options)
-        for columns, lacking in ahead(map(self._typed, batches)):
-            if lacking is not None:
-                self.dropped += int(lacking.sum())
-                columns = {key: own[~lacking] for key, own in columns.items()}
-            yield columns
+        else:
+            for columns, lacking in ahead(map(self._typed, batches)):
+                if lacking is not None:
+                    self.dropped += int(lacking.sum())
+                    columns = {key: own[~lacking] for key, own in columns.items()}
+                yield columns
         self._require_one_unit()
         counts = ", ".join(f"{count:,} in {name!r}" for name, count in self._blanks.items())
         self.left_out = [f"Missing values: {counts}."] * bool(counts) + left_out

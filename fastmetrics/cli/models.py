@@ -71,9 +71,8 @@ def _joined_by_class(
     listed, longest_first = numeric_columns(models, survey), sorted(classes, key=len, reverse=True)
     stems: dict[str, set[str]] = {}
     for name in listed:
-        for label in [each for each in longest_first if name.casefold().endswith(each.casefold())][
-            :1
-        ]:
+        endings = (each for each in longest_first if name.casefold().endswith(each.casefold()))
+        if label := next(endings, None):
             stems.setdefault(name[: -len(label)], set()).add(label)
     for stem in (stem for stem, found in stems.items() if found == classes):
         names = [name for name in listed if name.startswith(stem) and name != stem]

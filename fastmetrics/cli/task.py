@@ -16,7 +16,15 @@ from fastmetrics.cli.reading.vocabulary import (
     present,
 )
 from fastmetrics.evaluation.requests import Requests
-from fastmetrics.inputs.reading import LABEL, MANY_CLASSES, SCORE, VALUE, Settings, require_classes
+from fastmetrics.inputs.reading import (
+    LABEL,
+    LOGIT,
+    MANY_CLASSES,
+    SCORE,
+    VALUE,
+    Settings,
+    require_classes,
+)
 from fastmetrics.metrics.definition import LISTS
 
 
@@ -178,7 +186,7 @@ class Task:
         positive = None if given.pos_label is None else vocabulary.value(meaning(given.pos_label))
         self.options |= {"pos_label": positive, "threshold": given.threshold}
         if given.logits:
-            self.options["kind"] = "logit"
+            self.options["kind"] = LOGIT
         elif given.task and len(labelled) == len(self.models) and SCORE not in self._takes:
             self.options["kind"] = LABEL
         elif given.task == "binary" and not labelled:
@@ -194,10 +202,9 @@ class Task:
                     raise ValueError(
                         f"the columns of {name!r} are for other classes than another model's."
                     )
+        numeric = numeric_columns(self.models, self._survey).values()
         for side in self._survey.heads:
-            keys = [
-                k for k in numeric_columns(self.models, self._survey).values() if k.side == side
-            ]
+            keys = [key for key in numeric if key.side == side]
             if sum_to_one([key for key in keys if key not in self.vocabularies], self._survey):
                 self.notes.append(
                     f"The columns {shown(key.name for key in keys)} sum to 1, like one model's "

@@ -168,16 +168,23 @@ def _refuse_one_hot(truth: Any) -> None:
             )
 
 
-def _require_classes(truth: Any, settings: Settings, has_classes: bool | None) -> None:
-    """An ignored cell of a matrix may be padding, or a label or output that was not measured."""
-    if has_classes is not False and len(() if settings.labels is None else settings.labels) > 2:
-        return
-    for rows in (truth[:_TELLING_ROWS], truth) if has_classes is not False else ():
+def _shows_classes(truth: Any, settings: Settings) -> bool:
+    """Whether the cells that are not ignored have other classes than a multilabel truth could."""
+    if settings.labels is not None and len(settings.labels) > 2:
+        return True
+    for rows in (truth[:_TELLING_ROWS], truth):
         survey = Survey(Positions(rows.shape, settings, None, False).of_truth(rows), "y_true")
         if not survey.numeric:
-            return
+            return True
         if survey.column.size and not survey.fractions and abs(survey.some_values()).max() > 1:
-            return
+            return True
+    return False
+
+
+def _require_classes(truth: Any, settings: Settings, has_classes: bool | None) -> None:
+    """An ignored cell of a matrix may be padding, or a label or output that was not measured."""
+    if has_classes is not False and _shows_classes(truth, settings):
+        return
     raise ValueError(
         f"With ignore_index, the {truth.shape[1]} columns of y_true may be places, such as tokens, "
         "or labels or outputs. To score each place as a row, flatten the inputs. For a mean over "

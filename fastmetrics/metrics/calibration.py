@@ -214,7 +214,7 @@ def _calibration(n_bins: int, strategy: str, labels: Any, pos_label: Any) -> Pla
         )
     return Plan(
         lambda bins: _calibration_error(equal_bins.gaps(bins)),
-        equal_bins.EqualBins(rule, bins=count, of_forecasts=True),
+        EqualBins(rule, bins=count, of_forecasts=True),
         names=PROBABILITY_NAMES,
         inflation=lambda *both: _noise_in_bins(*map(equal_bins.gaps, both)),
     )

@@ -6,7 +6,7 @@ import pytest
 from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
-from tests.cases import BASIC, RETRIEVAL, WITH_A_GAP, make
+from tests.cases import BAD_OPTIONS, BASIC, RETRIEVAL, WITH_A_GAP, make
 
 TRUTH, PREDICTION = r"y_true|y1", r"y_pred|y2|y_score|y_proba|pred_decision"
 each_case = pytest.mark.parametrize("case", BASIC, ids=str)
@@ -128,20 +128,7 @@ def test_message(call, message):
         call()
 
 
-@pytest.mark.parametrize(
-    ("metric", "option"),
-    [
-        (fm.f1_score, {"average": "mean"}),
-        (fm.f1_score, {"zero_division": 2}),
-        (fm.fbeta_score, {"beta": -1}),
-        (fm.accuracy_score, {"normalize": "yes"}),
-        (fm.roc_auc_score, {"max_fpr": 0}),
-        (fm.mean_squared_error, {"multioutput": "variance_weighted"}),
-        (fm.mean_tweedie_deviance, {"power": 0.5}),
-        (fm.calibration_error, {"n_bins": 2.5}),
-        (fm.aic, {"n_features": -1}),
-    ],
-)
+@pytest.mark.parametrize(("metric", "option"), BAD_OPTIONS)
 def test_bad_option(metric, option):
     with pytest.raises(fm.InvalidArgumentError, match=next(iter(option))):
         metric([0, 1], [0, 1], **option)

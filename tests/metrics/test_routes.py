@@ -15,7 +15,16 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 import fastmetrics as fm
 from tests import reference
-from tests.cases import BASIC, CATALOGUED, RETRIEVAL, WITH_A_GAP, assert_close, make, make_weights
+from tests.cases import (
+    BAD_OPTIONS,
+    BASIC,
+    CATALOGUED,
+    RETRIEVAL,
+    WITH_A_GAP,
+    assert_close,
+    make,
+    make_weights,
+)
 from tests.routes import RESAMPLING, ROUTES, TABLES, plain, scorer_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
@@ -293,23 +302,7 @@ def test_domains(name, options, y, p, cause):
 
 
 @pytest.mark.parametrize("route", ["plain", *TABLES])
-@pytest.mark.parametrize(
-    ("metric", "option"),
-    [
-        (fm.f1_score, {"average": "mean"}),
-        (fm.f1_score, {"zero_division": 2}),
-        (fm.fbeta_score, {"beta": -1}),
-        (fm.accuracy_score, {"normalize": "yes"}),
-        (fm.cohen_kappa_score, {"weights": "cubic"}),
-        (fm.roc_auc_score, {"max_fpr": 0}),
-        (fm.top_k_accuracy_score, {"k": 0}),
-        (fm.mean_squared_error, {"multioutput": "variance_weighted"}),
-        (fm.mean_pinball_loss, {"alpha": 2}),
-        (fm.mean_tweedie_deviance, {"power": 0.5}),
-        (fm.calibration_error, {"n_bins": 2.5}),
-        (fm.aic, {"n_features": -1}),
-    ],
-)
+@pytest.mark.parametrize(("metric", "option"), BAD_OPTIONS)
 def test_bad_option(route, metric, option):
     with pytest.raises(fm.InvalidArgumentError, match=next(iter(option))):
         ROUTES[route](functools.partial(metric, **option), [0, 1], [0, 1])

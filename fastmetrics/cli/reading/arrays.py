@@ -41,6 +41,13 @@ def where(array: pa.Array, pattern: str) -> np.ndarray:
     return as_numpy(pc.and_kleene(found, found.is_valid()))
 
 
+def try_cast(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    with contextlib.suppress(pa.ArrowInvalid):
+        array[:16].cast(kind)  # a cast that fails still tries every row
+        return array.cast(kind)
+    return None
+
+
 def as_whole(array: pa.Array) -> pa.Array | None:
     """As int64, if every cell is a whole number written plainly: 7 or 7.0, but not 007."""
     if array.null_count or array.type == pa.bool_():
@@ -51,7 +58,4 @@ def as_whole(array: pa.Array) -> pa.Array | None:
         padded = as_numpy(pc.starts_with(array, "0")) & (as_numpy(pc.binary_length(array)) > 1)
         if padded.any() or may_hold(array, b"+", b"-0"):
             return None
-    with contextlib.suppress(pa.ArrowInvalid):
-        array[:16].cast(pa.int64())  # a cast that fails still tries every row
-        return array.cast(pa.int64())
-    return None
+    return try_cast(array, pa.int64())

@@ -22,6 +22,10 @@ def _is_list(array: pa.Array) -> bool:
     )
 
 
+def as_hex(array: pa.Array) -> pa.Array:
+    return pa.array([each and each.hex() for each in array.to_pylist()], pa.string())
+
+
 def tidy(array: pa.Array) -> pa.Array:
     """Nested cells stay as they are."""
     if pa.types.is_dictionary(array.type):
@@ -36,7 +40,7 @@ def tidy(array: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:
         if "binary" not in str(kind):
             raise
-        return pa.array([each and each.hex() for each in array.to_pylist()], pa.string())
+        return as_hex(array)
     if pa.types.is_timestamp(kind):
         return pc.replace_substring_regex(text, _ZERO_TIME, "")
     return pc.utf8_trim_whitespace(text)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.cli.reading.arrays import as_arrow, as_numpy
+from fastmetrics.cli.reading.cells import as_hex
 from fastmetrics.cli.reading.database import BATCH_ROWS
 from fastmetrics.cli.reading.packing import PARQUET, Unpacked
 
@@ -45,10 +46,9 @@ def _dense(vectors: pa.StructArray) -> pa.Array:
 def _periods(ordinals: pa.Array, frequency: str) -> pa.Array:
     import pandas as pd
 
-    periods = pd.PeriodDtype(frequency).__from_arrow__(ordinals.dictionary_encode().dictionary)
-    return pa.array([str(each) for each in periods], pa.string()).take(
-        ordinals.dictionary_encode().indices
-    )
+    coded = ordinals.dictionary_encode()
+    periods = pd.PeriodDtype(frequency).__from_arrow__(coded.dictionary)
+    return pa.array([str(each) for each in periods], pa.string()).take(coded.indices)
 
 
 def _plain(array: pa.Array, field: pa.Field) -> pa.Array:
@@ -61,7 +61,7 @@ def _plain(array: pa.Array, field: pa.Field) -> pa.Array:
     if name == b"pandas.period":
         return _periods(array, json.loads(details or "")["freq"])
     if name == b"arrow.uuid":
-        return pa.array([each and each.hex() for each in array.to_pylist()], pa.string())
+        return as_hex(array)
     return _dense(array) if _is_vector(array.type) else array
 
 

@@ -1,13 +1,12 @@
 """Reads text as numbers, whichever marks and signs a file uses, and never by guessing."""
 
-import contextlib
 import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.cli.reading.arrays import as_arrow, as_numpy, is_text, may_hold, where
+from fastmetrics.cli.reading.arrays import as_arrow, as_numpy, is_text, may_hold, try_cast, where
 from fastmetrics.cli.reading.headers import Key
 from fastmetrics.cli.reading.sources import Batch, Source
 
@@ -37,13 +36,6 @@ def _pattern(mark: str) -> str:
 
 
 PATTERNS = {mark: _pattern(mark) for mark in (POINT, COMMA)}
-
-
-def _cast(array: pa.Array) -> pa.Array | None:
-    with contextlib.suppress(pa.ArrowInvalid):
-        array[:16].cast(pa.float64())  # a cast that fails still tries every row
-        return array.cast(pa.float64())
-    return None
 
 
 def _plain(array: pa.Array) -> pa.Array:
@@ -133,7 +125,7 @@ class DecimalMarks:
         if (
             mark == POINT
             and self.units.get(key) != PERCENT
-            and (values := _cast(array)) is not None
+            and (values := try_cast(array, pa.float64())) is not None
         ):
             self.units.setdefault(key, "")
             return _with_nan(values)

@@ -64,7 +64,7 @@ class Source:
                 container.chunks,
             )
             self.places = wanted.located(self._columns, self.name)
-            self.delimiter, self._has_header = container.delimiter, bool(container.delimiter)
+            self.delimiter = container.delimiter
 
     def _container(
         self, given: Input, wanted: Wanted, options: ReadingOptions, sheet_option: str
@@ -114,7 +114,7 @@ class Source:
         self.rows = seen
 
     def _batch(self, arrays: dict[int, pa.Array], rows: range) -> Batch:
-        if self._has_header:
+        if self.delimiter:  # only text has a header
             self._require_one_header(arrays, rows)
         batch = Batch(self, {}, rows)
         for key, place in self.places.items():

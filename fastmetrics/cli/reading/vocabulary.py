@@ -218,9 +218,8 @@ class Vocabulary:
         numbers[~missing] = (
             values if self._codes is None else [self._codes[each] for each in values]
         )
-        return numbers.take(rows), missing[
-            rows
-        ] if missing.any() and not self._names_blanks else None
+        has_missing = missing.any() and not self._names_blanks
+        return numbers.take(rows), missing[rows] if has_missing else None
 
     def decoded(self, numbers: np.ndarray) -> Any:
         return (
